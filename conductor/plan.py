@@ -1,6 +1,6 @@
 """The nodes of a run, and the id of all that each would make. Planning writes nothing."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -26,6 +26,9 @@ if TYPE_CHECKING:
 
 RIVAL = "-differs"
 """Ends the name of the evidence of a case that was run again, and gave something else."""
+
+Pair = tuple[str, str]
+"""A spec and a target. Every site and toolchain of the target gets the same code."""
 
 
 class Name(TypedDict):
@@ -191,11 +194,17 @@ def plan(
     with_deps: bool,
     model: ModelChoice | None,
     judge: Judge | None,
-    baselines: Mapping[tuple[str, str], Baseline],
-    supplied: Mapping[tuple[str, str], tuple[Supplied, ...]],
-    written: Mapping[tuple[str, str], Written],
+    baselines: Mapping[Pair, Baseline],
+    code: Mapping[Pair, tuple[Supplied, ...] | Written],
 ) -> list[Node]:
-    """One site's nodes, dependencies first. ``wanted`` gives each target's specs in that order."""
+    """One site's nodes, dependencies first. ``wanted`` gives each target's specs in that order.
+
+    ``code`` is what we did not write: the user's, or a model's.
+    """
+
+    def supplied(name: str, placement: Placement) -> tuple[Supplied, ...]:
+        given = code.get((name, placement.target.target), ())
+        return given.sources if isinstance(given, Written) else given
 
     def tag(placement: Placement) -> str:
         """A peer by its tools and not its processor, which a queue may take hours to reveal."""
@@ -204,21 +213,22 @@ def plan(
         compiler = str(known and known.compiler(placement.language))
         return content_id(placement.label, placement.target, toolchain, compiler)
 
-    supplied = {**supplied, **{pair: one.sources for pair, one in written.items()}}
+    members = {target: set(names) for target, names in wanted.items()}
     nodes: list[Node] = []
     for placement in (placement for placement in placements if placement.site_name == site):
         tags = [(other, tag(other)) for other in placements if other is not placement]
         here: dict[str, Node] = {}
         for name in wanted[placement.target.target]:
             node = Node(compiled[name], placement, fingerprint_for(placement, fingerprints), root)
-            node.sources = supplied.get((name, placement.target.target), ())
-            node.written = written.get((name, placement.target.target))
+            node.sources = supplied(name, placement)
+            if isinstance(given := code.get((name, placement.target.target)), Written):
+                node.written = given
             if with_deps:
                 beneath = [dependency.spec_id for dependency in node.compiled.spec.dependencies]
                 if placement.target.harness in here:
                     beneath.append(placement.target.harness)
                 node.dependencies = [here[other] for other in dict.fromkeys(beneath)]
-            peers = [pair for pair in tags if _is_compared(node, wanted[pair[0].target.target])]
+            peers = [pair for pair in tags if _is_compared(node, members[pair[0].target.target])]
             node.peers = [peer for peer, _ in peers]
             node.model = model if node.compiled.spec.images else None
             node.judge = judge if judge and judge.reviews(node.compiled) else None
@@ -241,18 +251,14 @@ def plan(
                 node.baseline.release_id if node.baseline else "",
                 *(dependency.key for dependency in node.dependencies),
                 *sorted(its_tag for _, its_tag in peers),
-                *(
-                    one.record()
-                    for peer in node.peers
-                    for one in supplied.get((name, peer.target.target), ())
-                ),
+                *(one.record() for peer in node.peers for one in supplied(name, peer)),
             )
             here[name] = node
         nodes += here.values()
     return nodes
 
 
-def _is_compared(node: Node, at_the_peer: Sequence[str]) -> bool:
+def _is_compared(node: Node, at_the_peer: Collection[str]) -> bool:
     """Whatever has a kernel is, except a harness that does not ask for it."""
     compiled = node.compiled
     unasked = (

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from typing import Literal, get_args
 
 from weatherproof.conductor.advisory.choosing import choose_judge
 from weatherproof.conductor.blocking import run_to_end
-from weatherproof.conductor.campaign import Campaign
+from weatherproof.conductor.campaign import conduct
 from weatherproof.conductor.closure import resolve
 from weatherproof.conductor.context import Context
 from weatherproof.conductor.leaves.models import Models
@@ -18,6 +19,7 @@ from weatherproof.conductor.paper.model import choose_model
 from weatherproof.conductor.project import PathLike, Placement, Project
 from weatherproof.conductor.releases.shelf import Shelf
 from weatherproof.conductor.report.publishing import page_writer
+from weatherproof.conductor.settling import Request
 from weatherproof.conductor.sources import read_offers
 from weatherproof.conductor.workspace import Workspace
 from weatherproof.schemas.errors import WeatherproofError, near_miss
@@ -57,11 +59,11 @@ def run(
     is refused as a whole: an unknown spec, a closure that cannot be resolved, a missing compiler.
     """
     check_request(spec, phase, level, all_specs=all_specs)
-    project = Project(specs)
+    began, project = datetime.now(UTC), Project(specs)
     roots = project.everything() if spec is None else [project.find(spec)]
     placements = project.place(targets, site, sites, toolchains, runs=phase == "validate")
     options = Options(phase, with_deps, force, keep_going, level=level, producer=producer)
-    campaign = campaign_for(
+    request = campaign_for(
         project, roots, placements, options, releases, llm_config, sources=sources
     )
     flags = {
@@ -72,26 +74,27 @@ def run(
     }
     models = Models(llm_config, wait_usage_reset=wait_usage_reset)
     if phase == "validate":
-        judge = choose_judge(models, campaign.closure.values(), producer)
-        campaign.options = replace(campaign.options, judge=judge)
-        if campaign.options.model:
+        judge = choose_judge(models, request.closure.values(), producer)
+        request = replace(request, options=replace(request.options, judge=judge))
+        if request.options.model:
             models.require("figures are compared by a model", ("validate", "figure_diff"))
     with Workspace(Path(workspace)) as store:
-        compiled = campaign.compile(store, lenient=all_specs)
+        settled = request.compile(store, lenient=all_specs)
         ledger = Ledger(
             store,
             on_event,
             command="run",
-            specs=campaign.asked,
-            targets=list(campaign.wanted),
+            specs=settled.asked,
+            targets=list(settled.wanted),
             phase=phase,
             options=flags,
         )
+        compiled = settled.compiled.values()
         ledger.listeners.insert(0, page_writer(store, ledger.orchestration_id, compiled))
         context = partial(
             Context, store, ledger, placements, address=address, dashboard=dashboard, models=models
         )
-        return run_to_end(lambda: campaign.conduct(context()))
+        return run_to_end(lambda: conduct(context(), settled, began))
 
 
 def campaign_for(
@@ -103,7 +106,7 @@ def campaign_for(
     llm_config: PathLike | None = None,
     *,
     sources: Sequence[PathLike] = (),
-) -> Campaign:
+) -> Request:
     if options.producer not in ("builtin", "model"):
         hint = "choose `builtin` or `model`; for your own code, give `--source`"
         raise WeatherproofError("usage", f"`{options.producer}` is not a producer", hint=hint)
@@ -121,7 +124,7 @@ def campaign_for(
     judged = closure.values() if options.phase == "validate" else ()
     baselines = {} if releases is None else Shelf(Path(releases)).baselines(judged, harnesses)
     offers = read_offers(sources, closure, [placement.target for placement in placements])
-    return Campaign(closure, asked, wanted, placements, options, baselines, offers)
+    return Request(closure, asked, wanted, placements, options, baselines, offers)
 
 
 def check_request(spec: PathLike | None, phase: Phase, level: Level, *, all_specs: bool) -> None:

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 from weatherproof.conductor import evidence, netcdf, preflight, producing
 from weatherproof.conductor.blocking import run_to_end
-from weatherproof.conductor.campaign import on_the_real_machine
 from weatherproof.conductor.closure import resolve
 from weatherproof.conductor.compiling import compile_closure, source_needed
 from weatherproof.conductor.context import Context
+from weatherproof.conductor.driving import on_the_real_machine
 from weatherproof.conductor.judging.observation import Observation, observe, refused
 from weatherproof.conductor.ledger import Ledger, Listener
 from weatherproof.conductor.plan import Node

@@ -57,7 +57,7 @@ def submit(
     campaign = campaign_for(project, roots, placements, options, None, sources=sources)
     refuse_unaccepted(campaign.closure, "submit")
     with tempfile.TemporaryDirectory() as folder, Workspace(Path(folder)) as scratch:
-        for compiled in campaign.compile(scratch, lenient=all_specs):
+        for compiled in campaign.compile(scratch, lenient=all_specs).compiled.values():
             if compiled.problem is not None:
                 raise WeatherproofError.of(compiled.problem)
 

@@ -8,7 +8,7 @@ from weatherproof.conductor.blocking import together
 from weatherproof.conductor.compiling import Compiled
 from weatherproof.conductor.context import Context
 from weatherproof.conductor.leaves.models import Models
-from weatherproof.conductor.plan import Node, Written
+from weatherproof.conductor.plan import Node, Pair, Written
 from weatherproof.conductor.sources import takes_source
 from weatherproof.conductor.workspace import Workspace
 from weatherproof.conductor.writing import author, sealing
@@ -27,9 +27,6 @@ from weatherproof.schemas.verdicts import Verdict, is_sound
 _WRITER: Step = ("generate", "generate")
 _READER: Step = ("generate", "verify")
 _SKILLS = {"build": "compiler", "test": "tests", "reference": "tests"}
-
-Pair = tuple[str, str]
-"""A spec and a target. Every site and toolchain of the target gets the same code."""
 
 
 def _pair(node: Node) -> Pair:

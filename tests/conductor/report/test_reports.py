@@ -211,7 +211,7 @@ def test_a_run_that_is_cut_short_has_a_page_and_fails_in_ci(here, raised, words,
     async def stop(*_):
         raise raised
 
-    monkeypatch.setattr("weatherproof.conductor.campaign.Campaign._run", stop)
+    monkeypatch.setattr("weatherproof.conductor.driving.Driver.run", stop)
     with pytest.raises(type(raised)):
         weatherproof.run(all_specs=True, **OPTIONS)
     record = read_run(here.workspace)
