@@ -33,6 +33,16 @@ class Lowering(Model):
     """
     fuse_below: int = Field(default=256, ge=0)
     """On a plane, passes share one loop if together they have fewer operations than this."""
+    columns: int | None = Field(default=None, ge=0, le=16384)
+    """Independent columns go through a whole step in blocks of this many; 0 for never.
+
+    Without it: as many as keep a block's arrays in cache.
+    """
+    calls_apart: bool | None = None
+    """Calls of ``exp``, ``**`` and the like get loops of their own, so that the rest vectorises.
+
+    Without it: unless the target has vector maths.
+    """
 
     @property
     def threshold(self) -> int:
