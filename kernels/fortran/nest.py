@@ -37,7 +37,7 @@ def print_nest(text: Text, shapes: Shapes, nest: Nest, name: str) -> None:
             if arrays:
                 aliases = ", ".join(f"{array} => self%{array}" for array in arrays)
                 loops.enter_context(text.block(f"associate ({aliases})", "end associate"))
-            if tiled:
+            if tiled and not shapes.plan.block:
                 several = " .or. ".join(f"self%n{AXES[a]} > {n}" for a, n in tiled.items())
                 collapse = f" collapse({len(tiled)})" * (len(tiled) > 1)
                 text.line(f"!$omp parallel do{collapse} schedule(static) if ({several})")

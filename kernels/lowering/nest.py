@@ -74,13 +74,13 @@ def plan_nest(
     if recurrence is not None:
         tile |= {axes[0]: min(options.strip, _SWEPT_STRIP), recurrence.axis: None}
     fused = _fuse(passes, axes[1]) if fuse else None
-    return Nest(over, tile, rolling, writer.invariants, passes, recurrence, fused)
+    return Nest(over, tile, rolling, writer.invariants, passes, recurrence, fused, (writes, stored))
 
 
 def plan_rim(over: str, writes: Sequence[Write], rim: Rim, options: Lowering) -> Nest:
     """One pass that also writes past the ends, along axes with no tiles, which would overlap."""
     nest = plan_nest(over, writes, {}, options.model_copy(update={"store_above": maxsize}))
-    (only,) = nest.passes
+    (only,), nest.planned_from = nest.passes, None
     only.span = tuple((-low, high) for low, high in rim)
     nest.tile |= {axis: None for axis in nest.tile if any(rim[axis])}
     return nest

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from weatherproof.kernels.lowering.inline import Flat
 from weatherproof.kernels.lowering.opaque import Invocation
-from weatherproof.kernels.lowering.terms import HERE, Level, Offset, Recurrence, Store
+from weatherproof.kernels.lowering.terms import HERE, Level, Offset, Recurrence, Store, Term
 from weatherproof.schemas.graph import Program
+
+if TYPE_CHECKING:
+    from weatherproof.kernels.lowering.nest import Write
 
 Span = tuple[tuple[int, int], ...]
 """For each axis, how far past a tile's low and high ends something reaches, as offsets."""
@@ -88,6 +92,8 @@ class Nest:
 
     It covers the tile itself. The passes are left the rim, and the rows that fill the rings.
     """
+    planned_from: tuple[Sequence[Write], Mapping[Term, Write]] | None = None
+    """What it writes and the terms that it finds stored, if it may be planned again with more."""
 
     def statements(self) -> list[Statement]:
         return [*self.invariants, *(s for one in self.passes for s in one.statements)]
@@ -132,6 +138,8 @@ class Plan:
     stores: list[Store]
     undo: list[Pick]
     """The wall faces of the state as a step found them, to be put back if it fails."""
+    block: int = 0
+    """If not 0, the actions are done to this many columns at a time, each block by one thread."""
 
     def invocations(self) -> list[Invocation]:
         calls = (action for action in walk(self.actions) if isinstance(action, Invocation))
