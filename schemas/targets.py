@@ -43,6 +43,13 @@ class Lowering(Model):
 
     Without it: unless the target has vector maths.
     """
+    steps_per_sweep: int | None = Field(default=None, ge=1, le=64)
+    """At most this many steps share one trip through memory, where the step permits it.
+
+    Without it: one if arithmetic bounds the step or the grid fits in cache, else as many as fit.
+    """
+    cache_kib: int = Field(default=4096, ge=1, le=1 << 20)
+    """The cache that a thread may fill with the rows that those steps are working on."""
 
     @property
     def threshold(self) -> int:

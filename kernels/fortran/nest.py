@@ -1,5 +1,6 @@
 """Print the routine that shares a nest's tiles out among threads, and totals their reductions."""
 
+from collections.abc import Mapping
 from contextlib import ExitStack
 
 from weatherproof.kernels.fortran.shapes import Shapes
@@ -11,16 +12,26 @@ from weatherproof.schemas.graph import AXES, SCALAR
 _TOTAL = {"sum": "sum", "min": "minval", "max": "maxval"}
 
 
-def print_nest(text: Text, shapes: Shapes, nest: Nest, name: str) -> None:
+def tile_arguments(
+    tile: TilePrinter, origins: Mapping[int, str], ends: Mapping[int, str]
+) -> list[str]:
+    """For the points after ``origins``, as far as a tile or ``ends`` go. Arrays go by aliases."""
+    shapes, sizes = tile.shapes, tile.nest.tile
+    args = [*(f"self%{size}" for size in shapes.sizes(sizes)), *origins.values()]
+    args += [f"min({sizes[axis]}, {ends[axis]} - {origin})" for axis, origin in origins.items()]
+    stores = (*tile.read, *tile.written)
+    return args + ["self%" * (store.place == SCALAR) + shapes.name(store) for store in stores]
+
+
+def print_nest(text: Text, shapes: Shapes, nest: Nest, name: str) -> TilePrinter:
     tile = TilePrinter(text, shapes, nest, shapes.names.of((nest, "tile"), f"{name}_tile"))
     tiled = {axis: size for axis, size in nest.tile.items() if size}
     numbers = [f"tile_{AXES[axis]}" for axis in tiled]
     highest = {axis: f"self%{shapes.count(nest.over, axis, -1)}" for axis in tiled}
     last = {axis: f"({highest[axis]}) / {size}" for axis, size in tiled.items()}
-    args = [f"self%{size}" for size in shapes.sizes(nest.tile)]
-    args += [f"{size} * tile_{AXES[axis]}" for axis, size in tiled.items()]
+    origins = {axis: f"{size} * tile_{AXES[axis]}" for axis, size in tiled.items()}
+    args = tile_arguments(tile, origins, {a: f"self%{shapes.count(nest.over, a)}" for a in tiled})
     stores = (*tile.read, *tile.written)
-    args += ["self%" * (store.place == SCALAR) + shapes.name(store) for store in stores]
     # Given a component, gfortran would emit code to copy it, in case it were not contiguous.
     arrays = [shapes.name(store) for store in stores if store.place != SCALAR]
 
@@ -50,3 +61,4 @@ def print_nest(text: Text, shapes: Shapes, nest: Nest, name: str) -> None:
     text.blank()
     tile.print()
     text.blank()
+    return tile

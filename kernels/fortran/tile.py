@@ -49,7 +49,8 @@ class TilePrinter:
 
     def print(self) -> None:
         text, nest, shapes = self.text, self.nest, self.shapes
-        sizes = [*shapes.sizes(nest.tile), *self.origins.values()]
+        extents = [f"n{INDEX[axis]}" for axis in self.origins]
+        sizes = [*shapes.sizes(nest.tile), *self.origins.values(), *extents]
         args = [*sizes, *map(shapes.name, (*self.read, *self.written))]
         args += ["partial"] * bool(self.totals)
         end = f"end subroutine {self.name}"
@@ -85,7 +86,8 @@ class TilePrinter:
         )
         self._declare_locals(nest.invariants, self.names)
         own = [axis for axis in nest.tile if not (self.routines and axis in self.looped)]
-        counters = [*(f"n{INDEX[axis]}" for axis in nest.tile), *(INDEX[axis] for axis in own)]
+        whole = [f"n{INDEX[axis]}" for axis in nest.tile if axis not in self.origins]
+        counters = [*whole, *(INDEX[axis] for axis in own)]
         text.declare("integer", [*counters, *["front"] * (nest.rolling is not None)])
 
     def _declare_locals(self, statements: Sequence[Statement], names: Names) -> None:
@@ -95,10 +97,8 @@ class TilePrinter:
 
     def _body(self) -> None:
         text, nest = self.text, self.nest
-        for axis, size in nest.tile.items():
-            count = self.shapes.count(nest.over, axis)
-            extent = f"min({size}, {count} - {self.origins[axis]})" if size else count
-            text.line(f"n{INDEX[axis]} = {extent}")
+        for axis in (axis for axis in nest.tile if axis not in self.origins):
+            text.line(f"n{INDEX[axis]} = {self.shapes.count(nest.over, axis)}")
         self.rings.place(text)
         self._statements(nest.invariants, self.names)
         lanes = {"sum": f"(1:n{INDEX[self.inner]})"}
