@@ -81,4 +81,4 @@ def conservation(options):
 
 
 if __name__ == "__main__":
-    score(__doc__, [cfl, conservation], needing_peers=None)
+    score(__doc__, [cfl, conservation])

@@ -8,14 +8,15 @@ from pathlib import Path
 from statistics import median
 
 
-def score(description, parts, *, needing_peers):
+def score(description, parts, *, needing_peers=None):
     """A part yields a name, its measurements, and ``">="``, ``"<="`` or None with a target."""
     named = {part.__name__: part for part in parts}
     parser = argparse.ArgumentParser(
         description=description, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--only", action="append", choices=named)
-    parser.add_argument("--peers", type=lambda path: Path(path).absolute(), metavar="PYTHON")
+    if needing_peers:
+        parser.add_argument("--peers", type=lambda path: Path(path).absolute(), metavar="PYTHON")
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
     chosen = [named[name] for name in options.only or named]

@@ -3,11 +3,12 @@
 import devito as dv
 import numpy as np
 
-from peer_kernels.workloads import LAM, STAR, G, R, initial, symbolic_divergence
+from peer_kernels.workloads import LAM, STAR, G, R, symbolic_divergence
+
+VARIANTS = {"swe": ("fused", "cire", "split"), "heat": ("noblock", "autotune", "default")}
 
 
 def build(work, n, threads, variant):
-
     dv.configuration["log-level"] = "ERROR"
     dv.configuration["language"] = "openmp" if threads > 1 else "C"
     dims = 2 if work == "swe" else 3
@@ -58,11 +59,11 @@ def build(work, n, threads, variant):
     args, level = ({"nthreads": threads} if threads > 1 else {}), [0]
 
     def load(q):
-        for f, a in zip(fields, q if work == "swe" else [q], strict=False):
+        for f, a in zip(fields, q, strict=True):
             f.data[:] = a
 
     if variant in ("autotune", "cire"):
-        load(initial(work, n))
+        load([1] * len(fields))
         tuned = op.arguments(time_M=9, autotune=("aggressive", "destructive"), **args)
         args.update({k: v for k, v in tuned.items() if "blk" in k and k.endswith("size")})
 
@@ -71,6 +72,6 @@ def build(work, n, threads, variant):
         level[0] = steps % 2
 
     def fetch():
-        return np.array([f.data[0] for f in fields] if work == "swe" else u.data[level[0]])
+        return [np.asarray(f.data[0 if work == "swe" else level[0]]) for f in fields]
 
     return load, run, fetch

@@ -5,12 +5,13 @@ import numpy as np
 
 from peer_kernels.workloads import LAM, G, R, halo_driver
 
+VARIANTS = {"swe": ("rows", "fused"), "heat": ("plain", "block")}
+
 
 def build(work, n, threads, variant):
-
     nb.set_num_threads(threads)
     flags = {"fastmath": True, "error_model": "numpy"}
-    outer, helper = nb.njit(parallel=threads > 1, **flags), nb.njit(**flags)
+    outer, helper = nb.njit(parallel=threads > 1, **flags), nb.njit(_nrt=False, **flags)
     dims, count = (2, 3) if work == "swe" else (3, 1)
     a, b = ([np.ones((n + 2,) * dims) for _ in range(count)] for _ in range(2))
 
@@ -23,6 +24,7 @@ def build(work, n, threads, variant):
                 out[i + 1] = (1 - 6 * R) * c[i + 1] + R * (
                     c[i] + c[i + 2] + s[i + 1] + north[i + 1] + below[i + 1] + above[i + 1]
                 )
+            out[0], out[n + 1] = out[n], out[1]  # while the row is in cache
 
         @outer
         def heat(u, v):
@@ -34,7 +36,7 @@ def build(work, n, threads, variant):
                                 u[k, j], u[k, j - 1], u[k, j + 1], u[k - 1, j], u[k + 1, j], v[k, j]
                             )
 
-        return halo_driver(work, a, b, lambda s, d: heat(s[0], d[0]), None)
+        return halo_driver(a, b, lambda s, d: heat(s[0], d[0]), wrapped_axes=2)
 
     # One small loop per job: LLVM gives up vectorising loops that need many alias checks.
     @helper
@@ -70,7 +72,7 @@ def build(work, n, threads, variant):
                     fx[i + 1] - fx[i] + north[i + 1] - south[i + 1]
                 )
 
-    @helper
+    @nb.njit(**flags)
     def band(h, hu, hv, k, ku, kv, second, j0, j1):
         r, c, fx, fy = (
             np.empty((2, n + 2)),
@@ -148,6 +150,4 @@ def build(work, n, threads, variant):
                 kv[j, i] = w * kv[j, i] + (1 - w) * (z - 0.5 * LAM * (e[2] - o[2] + u[1] - d[1]))
 
     stage = rows if variant == "rows" else fused
-    return halo_driver(
-        work, a, b, lambda s, d: stage(*s, *d, False), lambda s, d: stage(*s, *d, True)
-    )
+    return halo_driver(a, b, lambda s, d: stage(*s, *d, False), lambda s, d: stage(*s, *d, True))

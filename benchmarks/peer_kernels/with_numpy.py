@@ -1,16 +1,19 @@
-"""The workloads in NumPy, against which the other peers are checked."""
+"""The workloads in NumPy, which is too slow to race, but lets the tests try a peer's side."""
 
 import numpy as np
 
 from peer_kernels.workloads import LAM, G, R
 
+VARIANTS = {"swe": ("roll",), "heat": ("roll",)}
+
 
 def array_step(work):
     """One step in whole-array style."""
 
-    def heat(u):
+    def heat(q):
+        (u,) = q
         s = sum(np.roll(u, 1, ax) + np.roll(u, -1, ax) for ax in range(3))
-        return (1 - 6 * R) * u + R * s
+        return [(1 - 6 * R) * u + R * s]
 
     def euler(q):
         h, hu, hv = q
@@ -41,4 +44,4 @@ def build(work, n, threads, variant):
         for _ in range(steps):
             state[0] = step(state[0])
 
-    return load, run, lambda: np.asarray(state[0])
+    return load, run, lambda: state[0]

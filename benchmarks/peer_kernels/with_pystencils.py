@@ -7,6 +7,11 @@ from pystencils.jit import CpuJit
 
 from peer_kernels.workloads import LAM, STAR, G, R, halo_driver, symbolic_divergence
 
+VARIANTS = {
+    "swe": ("split", "fused", "fused-auto", "split-auto"),
+    "heat": ("simd", "nt", "nt-block", "auto"),
+}
+
 
 def ghosted(n, dims, count):
     """Arrays with one ghost layer whose interior rows start on a cache line."""
@@ -22,7 +27,6 @@ def ghosted(n, dims, count):
 
 
 def build(work, n, threads, variant):
-
     def compile_kernel(assignments, ghosts=1):
         cfg = ps.CreateKernelConfig(target=ps.Target.CurrentCPU, ghost_layers=ghosts)
         cfg.jit = CpuJit(objcache=None)  # default flags: -Ofast -march=native
@@ -44,7 +48,7 @@ def build(work, n, threads, variant):
         u, v = field("u", a), field("v", b)
         around = sum(u.neighbor(ax, k) for ax in range(3) for k in (-1, 1))
         kernel = compile_kernel([ps.Assignment(v.center, (1 - 6 * R) * u.center + R * around)])
-        return halo_driver(work, [a], [b], lambda s, d: kernel(u=s[0], v=d[0]), None)
+        return halo_driver([a], [b], lambda s, d: kernel(u=s[0], v=d[0]))
 
     arrays, split = ghosted(n, 2, 8), "split" in variant
     names = ["h", "hu", "hv", "k", "ku", "kv", "r", "c"]
@@ -80,4 +84,4 @@ def build(work, n, threads, variant):
 
         return sweep
 
-    return halo_driver(work, arrays[:3], arrays[3:6], stage(False), stage(True))
+    return halo_driver(arrays[:3], arrays[3:6], stage(False), stage(True))

@@ -1,29 +1,8 @@
-"""The two workloads, and what their peers share."""
-
-import numpy as np
+"""What the peers share of shallow_water2d_flat (`swe`) and heat3d (`heat`)."""
 
 G = 9.81
 LAM = 0.05  # dt / dx
 R = 0.1  # kappa dt / dx^2
-
-
-def initial(work, n, rough=False):
-    x = (np.arange(n) + 0.5) / n
-    if work == "swe":
-        q = np.zeros((3, n, n))
-        q[0] = 1 + 0.1 * np.sin(2 * np.pi * (x[None, :] + x[:, None]))
-    else:
-        w = 2 * np.pi * x
-        q = 1 + np.sin(w) * np.cos(2 * w)[:, None] * np.sin(3 * w)[:, None, None]
-    if rough:  # breaks the symmetries that would hide swapped axes
-        q += 0.05 * np.random.default_rng(1).uniform(-1, 1, q.shape)
-    return q
-
-
-def checksum(work, q):
-    if work == "swe":
-        return float(np.mean((q[0] - 1) ** 2 + q[1] ** 2 + q[2] ** 2))
-    return float(np.mean((q - 1) ** 2))
 
 
 def wrap(a, dims):
@@ -57,25 +36,32 @@ def symbolic_divergence(q, aux, maximum):
     return [fe - fw + fn - fs for fe, fw, fn, fs in zip(*faces, strict=False)]
 
 
-def halo_driver(work, a, b, first, second):
-    """Time loop over ghosted arrays; first(src, dst) and second(src, dst) are the sweeps."""
-    dims, state = a[0].ndim, [a, b]
+def halo_driver(a, b, *sweeps, wrapped_axes=None):
+    """Time loop over ghosted arrays. Each sweep takes a source and a destination.
+
+    The leading ``wrapped_axes`` get their ghosts here; a sweep must fill those of the others.
+    """
+    dims = a[0].ndim
     inner = (slice(1, -1),) * dims
 
-    def load(q):
-        for f, value in zip(state[0], q if work == "swe" else [q], strict=False):
-            f[inner] = value
+    def copies(fields):
+        """The views are made once, since on a small grid that costs more than the copying."""
+        turned = [f.swapaxes(0, axis) for f in fields for axis in range(wrapped_axes or dims)]
+        return [pair for f in turned for pair in ((f[0], f[-2]), (f[-1], f[1]))]
+
+    turns = [(a, copies(a)), (b, copies(b))]
+
+    def load(fields):
+        for place, field in zip(turns[0][0], fields, strict=True):
+            place[inner] = field
+            wrap(place, dims)
 
     def run(steps):
-        for _ in range(steps):
-            for sweep in (first, second) if work == "swe" else (first,):
-                for f in state[0]:
-                    wrap(f, dims)
-                sweep(*state)
-                state.reverse()
+        for sweep in sweeps * steps:
+            (source, ghosts), (destination, _) = turns
+            for ghost, cells in ghosts:
+                ghost[...] = cells
+            sweep(source, destination)
+            turns.reverse()
 
-    def fetch():
-        q = np.array([f[inner] for f in state[0]])
-        return q if work == "swe" else q[0]
-
-    return load, run, fetch
+    return load, run, lambda: [f[inner] for f in turns[0][0]]
