@@ -13,8 +13,9 @@ from pathlib import Path
 import numpy as np
 
 import weatherproof
+from weatherproof.conductor.catalog import LIBRARY
 from weatherproof.conductor.closure import resolve
-from weatherproof.conductor.project import Project
+from weatherproof.conductor.project import DEFAULT_TARGET, Project
 from weatherproof.conductor.simulating import case_from
 from weatherproof.kernels.cases import prepare
 from weatherproof.kernels.fortran.backend import ENVIRONMENT
@@ -47,35 +48,45 @@ def _environment(threads):
 
 
 @cache
-def runner_of(spec):
+def runner_of(spec, vector_maths):
     """The binary that `simulate` builds. Sizes reach it only when it runs."""
-    run = weatherproof.simulate(spec)
+    target, workspace = DEFAULT_TARGET, Path(tempfile.mkdtemp(dir=".")).absolute()
+    if vector_maths:
+        target, usual = "vector", (LIBRARY.parent / "targets" / f"{target}.yaml").read_text()
+        Path("spec/targets").mkdir(parents=True, exist_ok=True)
+        changed = usual.replace(DEFAULT_TARGET, target) + "vector_maths: true\n"
+        Path(f"spec/targets/{target}.yaml").write_text(changed)
+    run = weatherproof.simulate(spec, target=target, workspace=workspace)
     if run.status != "pass":
         sys.exit(f"{spec} does not pass: {run.findings}")
-    (runner,) = Path.cwd().glob(f"workspace/pipelines/{spec}/*/*/binary/*/runner")
+    (runner,) = workspace.glob(f"pipelines/{spec}/*/*/binary/*/runner")
     return runner
 
 
 class Ours:
     """One case, with the frames that a long run has."""
 
-    def __init__(self, spec, parameters, steps, *, roughness=0.0):
+    def __init__(self, spec, parameters, steps, *, vector_maths=False):
         project = Project()
         root = project.find(spec)
         scheme = compile_spec(root, resolve(project.catalog, [root]), case_from(parameters)).scheme
-        inputs = prepare(scheme, scheme.cases[0], steps=steps, capture=0).inputs
-        random = np.random.default_rng(1)  # symmetry would hide swapped axes
-        first, *others = inputs.arguments
-        first = first * (1 + roughness * random.uniform(-1, 1, first.shape))
+        self._inputs = inputs = prepare(scheme, scheme.cases[0], steps=steps, capture=0).inputs
         self.spec, self._program = spec, scheme.kernel.program
-        self._inputs = replace(inputs, arguments=[first, *others])
         self.steps, self.dt = steps, inputs.schedule.dt
         self.cell_steps = math.prod(inputs.cells) * steps
-        self._folders = []
+        self._folders, self.vector_maths = [], vector_maths
+
+    def runner(self):
+        return runner_of(self.spec, self.vector_maths)
 
     @property
     def start(self):
         return [field.squeeze() for field in self._inputs.arguments]
+
+    @start.setter
+    def start(self, fields):
+        pairs = zip(fields, self._inputs.arguments, strict=True)
+        self._inputs = replace(self._inputs, arguments=[a.reshape(b.shape) for a, b in pairs])
 
     def _places(self, count):
         while len(self._folders) < count:
@@ -85,7 +96,7 @@ class Ours:
 
     def rate(self, threads, copies=1):
         """Cell-steps a second, summed over copies that run at once, by the harness's clock."""
-        places, argv = self._places(copies), [runner_of(self.spec)]
+        places, argv = self._places(copies), [self.runner()]
         running = [subprocess.Popen(argv, cwd=at, env=_environment(threads)) for at in places]
         if any(codes := [process.wait() for process in running]):
             sys.exit(f"{self.spec} ended with {codes}")
@@ -106,7 +117,7 @@ class Ours:
     def copies_held(self):
         """Peak resident memory over the size of the state."""
         # A child's peak starts from its parent's size, so the parent must be small.
-        argv = [sys.executable, "-S", "-c", _PEAK_KIB, runner_of(self.spec)]
+        argv = [sys.executable, "-S", "-c", _PEAK_KIB, self.runner()]
         kib = subprocess.check_output(argv, cwd=self._places(1)[0], env=_environment(1))
         return 1024 * int(kib) / sum(field.nbytes for field in self.start)
 

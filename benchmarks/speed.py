@@ -12,8 +12,9 @@ import contextlib
 import os
 import sys
 import tempfile
-from dataclasses import dataclass
-from functools import cache
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from pathlib import Path
 from statistics import median
 
@@ -26,6 +27,21 @@ ROUNDS = 7
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 
 
+def roughened(ours):
+    """By 1% in the first field, since symmetry would hide swapped axes."""
+    first, *others = ours.start
+    return [first * np.random.default_rng(1).uniform(0.99, 1.01, first.shape), *others]
+
+
+def raining(ours):
+    """No rain falls at first. So run fewer columns for 900 s, and interpolate between them."""
+    with Ours(ours.spec, {"nx": 1000}, 90, vector_maths=ours.vector_maths) as few:
+        few.rate(1)
+        coarse = few.answer()
+    at = np.linspace(0, 999, ours.start[0].shape[-1])
+    return [np.apply_along_axis(partial(np.interp, at, np.arange(1000)), -1, f) for f in coarse]
+
+
 @dataclass(frozen=True)
 class Work:
     name: str
@@ -34,24 +50,29 @@ class Work:
     parameters: dict
     steps: int
     peers: tuple = PEERS
-    roughness: float = 0.01
+    start: Callable = roughened
+    vector_maths: bool = False
 
     def ours(self, times=1):
         steps = times * self.steps
         counted = {"n_step": steps} if self.name in ("swe", "heat") else {}
-        return Ours(self.spec, self.parameters | counted, steps, roughness=self.roughness)
+        ours = Ours(self.spec, self.parameters | counted, steps, vector_maths=self.vector_maths)
+        ours.start = self.start(ours)
+        return ours
 
 
-SMALL = Work("swe", "Shallow water, 256²", "shallow_water2d_flat", {"nx": 256, "ny": 256}, 640)
+SMALL = Work("swe", "Shallow water, 256²", "shallow_water2d_flat", {"nx": 256, "ny": 256}, 512)
 LARGE = Work("swe", "Shallow water, 2048²", "shallow_water2d_flat", {"nx": 2048, "ny": 2048}, 16)
-HEAT = Work("heat", "Heat, 256³", "heat3d", {"nx": 256, "ny": 256, "nz": 256}, 64)
+HEAT = Work("heat", "Heat, 256³", "heat3d", {"nx": 256, "ny": 256, "nz": 256}, 48)
 CHANNEL = Work(
     "channel", "Channel, 1024²", "shallow_water2d_channel", {"nx": 1024, "ny": 1024, "eta0": 30},
-    16, ("numba",),
+    12, ("numba",),
 )  # fmt: skip
 KESSLER = Work(
-    "kessler", "Kessler, 100,000 columns", "warm_rain_column", {"nx": 100_000}, 8, ("numba",), 0
-)
+    "kessler", "Kessler, 100,000 columns", "warm_rain_column", {"nx": 100_000},
+    2, ("numba",), raining,
+)  # fmt: skip
+VECTOR = replace(KESSLER, title="Kessler with vector_maths", vector_maths=True)
 
 
 def say(text):
@@ -83,7 +104,7 @@ def race(bench, work, threads, target):
         np.savez("start.npz", *ours.start)
         for name, peer in peers.items():
             peer.send("build", work.name, "start.npz", threads, ours.dt, against[name])
-        runner_of(work.spec)
+        ours.runner()  # built while the peers compile
         entered = [(name, variant) for name, peer in peers.items() for variant in peer.receive()]
         ours.rate(threads)
         answer = ours.answer()
@@ -146,6 +167,7 @@ ROWS = {
     "heat": (race, HEAT, 1, 1.5),
     "channel": (race, CHANNEL, 1, 1.2),
     "kessler": (race, KESSLER, 1, 1.2),
+    "kessler-vector": (race, VECTOR, 1, None),
     "scaling-flat": (scaling, LARGE),
     "scaling-heat": (scaling, HEAT),
     "memory": (memory, LARGE),
@@ -201,7 +223,8 @@ def main(argv=None):
             say(row)
             measure, work, *arguments = ROWS[row]
             results.append(measure(bench, work, *arguments))
-        note = conditions(runner_of(work.spec), bench.versions, bench.rounds, results)
+        runner = runner_of(work.spec, work.vector_maths)
+        note = conditions(runner, bench.versions, bench.rounds, results)
     print(table(results), note, sep="\n\n")
     if options.whole:
         publish(results, note, DOCS)

@@ -19,7 +19,7 @@ class Result:
     title: str
     figures: list
     """One for each round."""
-    target: float
+    target: float | None
     at_most: bool = False
     rate: float | None = None
     rivals: dict = field(default_factory=dict)
@@ -32,6 +32,8 @@ class Result:
 
     @property
     def met(self):
+        if self.target is None:
+            return True
         return self.figure <= self.target if self.at_most else self.figure >= self.target
 
     @property
@@ -50,13 +52,14 @@ def table(results):
         if one.rivals:
             variant, rate = one.rivals[one.fastest]
             rival = f"{_millions(rate)}, {NAMES[one.fastest]} `{variant}`"
+        goal = f"at {'most' if one.at_most else 'least'} {one.target}{': missed' * (not one.met)}"
         rows.append((
             one.title,
             _millions(one.rate) if one.rate else "",
             rival,
             f"{one.figure:.2f}",
             f"{min(one.figures):.2f} to {max(one.figures):.2f}",
-            f"at {'most' if one.at_most else 'least'} {one.target}{': missed' * (not one.met)}",
+            goal if one.target else "",
         ))  # fmt: skip
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
@@ -100,10 +103,11 @@ def draw(results, path):
         low, high = min(one.figures), max(one.figures)
         keys["Weatherproof"] = axes.barh(y, one.figure, 0.9, color=COLOURS["ours"])
         (spread,) = axes.plot([low, high], [y, y], color="black", linewidth=1)
-        (mark,) = axes.plot(one.target, y, "D", color="white", mec="black", markersize=5)
+        if one.target:
+            (mark,) = axes.plot(one.target, y, "D", color="white", mec="black", markersize=5)
         label = f"{one.figure:.2f}{'' if one.met else ', below target'}"
         place = {"textcoords": "offset points", "xytext": (6, 0), "va": "center"}
-        axes.annotate(label, (max(high, one.target), y), weight="bold", fontsize=9, **place)
+        axes.annotate(label, (max(high, one.target or 0), y), weight="bold", fontsize=9, **place)
         best = one.rivals[one.fastest][1]
         for name, (_, rate) in sorted(one.rivals.items(), key=lambda item: -item[1][1]):
             y += 1
