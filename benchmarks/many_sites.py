@@ -70,7 +70,7 @@ async def _ours():
         dispatcher = Dispatcher("local", crew, ledger, site.link_timeout_sec)
 
         async def one():
-            async with dispatcher.room:
+            async with dispatcher.pace.cases:
                 result = await dispatcher.run(job, machine, lambda _: None)
             if result.ending != "finished":
                 raise RuntimeError(f"a trivial job ended as {result}")

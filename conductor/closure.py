@@ -16,7 +16,7 @@ def resolve(catalog: Catalog, roots: Sequence[Spec]) -> dict[str, Spec]:
     """By id, dependencies before dependents. A root stands for its id, whatever else exists."""
     pinned = _pin(roots)
     chosen = _choose(catalog, pinned)
-    order, cycle = _depth_first(pinned, lambda spec_id: chosen[spec_id].dependencies)
+    order, cycle = depth_first(pinned, lambda spec_id: chosen[spec_id].dependencies)
     if cycle:
         names = [cycle[-1].spec_id, *(edge.spec_id for edge in cycle)]
         shown = names if len(names) <= 12 else [*names[:6], "...", *names[-5:]]
@@ -52,7 +52,7 @@ def _choose(catalog: Catalog, pinned: dict[str, Spec]) -> dict[str, Spec]:
             return pinned[spec_id].dependencies
         return [edge for spec in _readable(catalog, spec_id) for edge in spec.dependencies]
 
-    rank = {spec_id: -n for n, spec_id in enumerate(_depth_first(pinned, possible)[0])}
+    rank = {spec_id: -n for n, spec_id in enumerate(depth_first(pinned, possible)[0])}
     # Where one version depends on a spec that depends on another version, no order hears every
     # request in time. Those that came too late are heard first in a further round.
     late: dict[str, list[Request]] = {}
@@ -191,7 +191,7 @@ def _refuse_selected_twice(spec: Spec, chosen: dict[str, Spec]) -> None:
         earlier[spec_id] = f"{how} on line {edge.location.line}"
 
 
-def _depth_first(
+def depth_first(
     roots: Iterable[str], edges: Callable[[str], Sequence[Dependency]]
 ) -> tuple[list[str], list[Dependency]]:
     """Ids, each after all that it leads to; and the edges of the first cycle met, if any."""

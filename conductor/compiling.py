@@ -8,6 +8,7 @@ from pathlib import Path
 import yaml
 from pydantic import ValidationError
 
+from weatherproof.conductor.closure import depth_first
 from weatherproof.conductor.identity import GENERATOR, code_id
 from weatherproof.conductor.prose import stored
 from weatherproof.conductor.workspace import Workspace, damaged, ids_of, read_bytes, read_record
@@ -16,6 +17,7 @@ from weatherproof.schemas.base import content_id
 from weatherproof.schemas.errors import Location, Problem, WeatherproofError
 from weatherproof.schemas.ir import Scheme, SpecIR
 from weatherproof.schemas.specs import Spec
+from weatherproof.schemas.verdicts import MOST_LISTED
 
 IMAGES = "images"
 """Beside the IR: the figures of the spec's paper."""
@@ -86,18 +88,13 @@ def kernel_id(scheme: Scheme) -> str:
 
 
 def dependency_graph(spec: Spec, closure: Mapping[str, Spec]) -> DependencyGraph:
-    reached, pending = {spec.spec_id}, [spec]
-    while pending:
-        fresh = {d.spec_id for d in pending.pop().dependencies} - reached
-        reached |= fresh
-        pending += [closure[name] for name in fresh]
+    """``closure`` has the specs to be listed, dependencies first."""
     nodes = (
         GraphNode(
             **member.metadata.model_dump(include={"spec_id", "spec_kind", "spec_version"}),
             dependencies=tuple(d.spec_id for d in member.dependencies),
         )
-        for name, member in closure.items()
-        if name in reached
+        for member in closure.values()
     )
     return DependencyGraph(spec_id=spec.spec_id, nodes=tuple(nodes))
 
@@ -147,7 +144,10 @@ def _compile(workspace: Workspace, compiled: Compiled, closure: Mapping[str, Spe
     from weatherproof.kernels.language.compiler import compile_spec  # a cached run needs none
 
     spec = compiled.spec
-    ir = compile_spec(spec, closure)
+    order, _ = depth_first([spec.spec_id], lambda name: closure[name].dependencies)
+    own = {name: closure[name] for name in order}
+    listed = own if len(own) - 1 <= MOST_LISTED else {spec.spec_id: spec}
+    ir = compile_spec(spec, own)
     text = _as_yaml(ir)
     meta = IRMeta(
         spec_id=spec.spec_id,
@@ -166,7 +166,7 @@ def _compile(workspace: Workspace, compiled: Compiled, closure: Mapping[str, Spe
         {
             "spec.ir.yaml": text,
             "ir_meta.json": meta,
-            "dependency_graph.json": dependency_graph(spec, closure),
+            "dependency_graph.json": dependency_graph(spec, listed),
             **{f"{IMAGES}/{path}": image for path, image in spec.images.items()},
         },
     )

@@ -9,6 +9,7 @@ from typing import Any
 
 from weatherproof.conductor.crew import Crew, wind_down
 from weatherproof.conductor.ledger import Ledger
+from weatherproof.conductor.pace import Pace
 from weatherproof.schemas.errors import Problem, WeatherproofError
 from weatherproof.schemas.events import SiteReady, SiteTrouble, SiteWaiting
 from weatherproof.schemas.findings import Finding
@@ -49,9 +50,7 @@ class Dispatcher:
     def __init__(self, site: str, crew: Crew, ledger: Ledger, patience_sec: float) -> None:
         self._pauses = [share * patience_sec for share in _PAUSES]
         self._site, self._crew, self._ledger = site, crew, ledger
-        self.room = asyncio.Semaphore(3)
-        """Bounds the cases that are prepared and waiting, and so the memory that they hold."""
-        self._slots = 1
+        self.pace = Pace()
         self._acquiring: asyncio.Task[Machine] | None = None
         self._machine: Machine | None = None
         self._hopeless: Problem | None = None
@@ -138,9 +137,7 @@ class Dispatcher:
             )
         self._machine = machine
         self._ledger.record(SiteReady(site=self._site, machine=machine, waited_sec=waited))
-        for _ in range(2 * (machine.slots - self._slots)):
-            self.room.release()
-        self._slots = max(self._slots, machine.slots)
+        self.pace.widen(machine.slots)
         return machine
 
     async def _serve(

@@ -1,5 +1,6 @@
 """The content id of our own source, which is part of the id of all that it makes."""
 
+import os
 from functools import cache
 from pathlib import Path
 
@@ -14,14 +15,24 @@ JUDGE = (
 )
 CHECKS = ("schemas", "actors")
 """What draws a paper's figures, and judges them and its claims."""
+_SOURCE = (".py", ".f90", ".cu", ".cuh", ".h", ".cpp")
 
 
 @cache
 def code_id(folders: tuple[str, ...]) -> str:
-    package = Path(weatherproof.__file__).parent
-    parts: list[str | bytes] = []
-    for folder in folders:
-        for path in sorted((package / folder).rglob("*")):
-            if path.suffix in (".py", ".f90", ".cu", ".cuh", ".h", ".cpp"):
-                parts += [path.relative_to(package).as_posix(), path.read_bytes()]
+    return content_id(*map(_folder_id, folders))
+
+
+@cache
+def _folder_id(name: str) -> str:
+    top = Path(weatherproof.__file__).parent / name
+    found = sorted(
+        f"{folder}/{file}"
+        for folder, _, files in os.walk(top)
+        for file in files
+        if file.endswith(_SOURCE)
+    )
+    parts: list[str | bytes] = [name]
+    for path in found:
+        parts += [path.removeprefix(str(top)), Path(path).read_bytes()]
     return content_id(*parts)

@@ -9,6 +9,7 @@ from importlib.metadata import version
 from typing import Any
 
 from weatherproof.conductor.integrity import chain
+from weatherproof.conductor.integrity.reading import NodeKey, node_key
 from weatherproof.conductor.workspace import Workspace, as_bytes
 from weatherproof.schemas.artifacts import OrchestrationMeta
 from weatherproof.schemas.base import content_id
@@ -16,7 +17,7 @@ from weatherproof.schemas.errors import Problem, WeatherproofError
 from weatherproof.schemas.events import Event, NodeName, RunFinished, RunStarted
 from weatherproof.schemas.integrity import Anchor
 from weatherproof.schemas.jobs import JobResult, render_command_log
-from weatherproof.schemas.verdicts import NodeResult, RunResult, Status
+from weatherproof.schemas.verdicts import NodeResult, RunResult, Status, Verdict
 
 Listener = Callable[[Event], None]
 
@@ -31,7 +32,7 @@ class Ledger:
             orchestration_id=self.orchestration_id, weatherproof=version("weatherproof"), **meta
         )
         self._meta_id = content_id(as_bytes(record))
-        self.events: list[Event] = []
+        self._by_node: dict[NodeKey, list[Event]] = {}
         self._anchor: Anchor | None = Anchor()
         """None while an entry is being written, and so after one that was cut short."""
         workspace.publish(
@@ -42,9 +43,14 @@ class Ledger:
     def record(self, event: Event) -> None:
         last, self._anchor = self._anchor or chain.resume(self._workspace, self._folder), None
         self._anchor = chain.append(self._workspace, self._folder, last, event)
-        self.events.append(event)
+        if isinstance(event, NodeName):
+            self._by_node.setdefault(node_key(event), []).append(event)
         for listener in self.listeners:
             listener(event)
+
+    def about(self, verdict: Verdict) -> Sequence[Event]:
+        """What has been recorded of its node."""
+        return self._by_node.get(node_key(verdict), ())
 
     @contextmanager
     def recording(

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Collection, Sequence
-from contextlib import AbstractAsyncContextManager, nullcontext
+from contextlib import AbstractAsyncContextManager, ExitStack, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -20,7 +20,7 @@ from weatherproof.conductor.verdicts import Outcome, Stored
 from weatherproof.schemas.errors import WeatherproofError
 from weatherproof.schemas.events import NodeFinished, PhaseStarted
 from weatherproof.schemas.specs import DEFAULT_LEVEL, Level
-from weatherproof.schemas.verdicts import NodeResult, Phase, Status, is_sound
+from weatherproof.schemas.verdicts import MOST_LISTED, NodeResult, Phase, Status, is_sound
 
 if TYPE_CHECKING:
     from weatherproof.conductor.paper.review import Review
@@ -140,6 +140,7 @@ class Orchestration:
     async def _phases(self, node: Node, review: "Review | None") -> tuple[Outcome | None, bool]:
         """The node's outcome, unless it needs no new one; and whether it needed no work."""
         context, options = self._context, self._options
+        pace = context.dispatchers[node.placement.site_name].pace
         cached = (
             node in self._stored if options.phase == "validate" else self._artifact(node).is_dir()
         )
@@ -152,7 +153,8 @@ class Orchestration:
         if node.source_id is not None and not cached:
             produce = producing.generate if options.phase == "generate" else producing.build
             try:
-                await produce(context, node)
+                async with pace.producing:
+                    await produce(context, node)
             except WeatherproofError as error:
                 if error.problem.reason != producing.COMPILE_FAILED:
                     raise
@@ -166,20 +168,28 @@ class Orchestration:
 
         from weatherproof.conductor.validating import Validation  # a cached run needs no NumPy
 
-        context.ledger.record(PhaseStarted(**node.name, phase="validate"))
-        seeds = verdicts.seeds_for(node, force=options.force)
-        validation = Validation(
-            context,
-            node,
-            seeds,
-            self._meeting,
-            self._cleared[node].set,
-            options.force,
-            options.keep_going,
-            options.level,
-            review,
-        )
-        return await advise(context, node, await validation.run()), False
+        def arrive() -> None:
+            self._meeting.arrive(node)
+            turn.close()  # it may next wait for a peer that has yet to get its turn
+
+        with ExitStack() as turn:
+            await pace.validating.acquire()
+            turn.callback(pace.validating.release)
+            context.ledger.record(PhaseStarted(**node.name, phase="validate"))
+            validation = Validation(
+                context,
+                node,
+                verdicts.seeds_for(node, force=options.force),
+                self._meeting,
+                arrive,
+                self._cleared[node].set,
+                options.force,
+                options.keep_going,
+                options.level,
+                review,
+            )
+            outcome = await validation.run()
+        return await advise(context, node, outcome), False
 
     def _stop(self, stops: Sequence[Stop[Node]]) -> None:
         # Dependencies first, so that each aggregate verdict can cite those beneath it.
@@ -191,13 +201,15 @@ class Orchestration:
     def _report(self, node: Node, outcome: Outcome | None, *, cached: bool = False) -> None:
         if outcome is not None:
             workspace, with_deps = self._context.workspace, self._options.with_deps
+            whole = _all_beneath(node)
             stored = verdicts.store(
                 workspace,
                 self._context.ledger,
                 node,
                 outcome,
-                self._beneath(node),
+                self._verdicts_of(node.dependencies if whole is None else whole),
                 with_deps=with_deps,
+                abridged=whole is None,
             )
             earlier = (
                 None
@@ -213,20 +225,26 @@ class Orchestration:
             cached=cached and not self._rounds.has_judged(node),
             path=self._stored[node].folder if verdict else self._artifact(node),
         )
-        made_by = self._stored[node].made_by if verdict else None
+        made_by = verdicts.made_by(self._stored[node].folder) if verdict else None
         finished = NodeFinished(**dict(result), verdict=verdict, made_by=made_by)
         self._rounds.finish(self._context.ledger, node, finished)
         self._decided[node].set()
         self._cleared[node].set()
         self._meeting.arrive(node)
 
-    def _beneath(self, node: Node) -> list[Stored]:
-        reached, pending = set[Node](), list(node.dependencies)
-        while pending:
-            if (dependency := pending.pop()) not in reached:
+    def _verdicts_of(self, nodes: Collection[Node]) -> list[Stored]:
+        decided = (node for node in nodes if node in self._results and node in self._stored)
+        return [self._stored[node] for node in sorted(decided, key=self._order.__getitem__)]
+
+
+def _all_beneath(node: Node) -> set[Node] | None:
+    """None if there are too many to list."""
+    reached, pending = set[Node](), [node]
+    while pending:
+        for dependency in pending.pop().dependencies:
+            if dependency not in reached:
                 reached.add(dependency)
-                pending += dependency.dependencies
-        decided = sorted(
-            reached & self._results.keys() & self._stored.keys(), key=self._order.__getitem__
-        )
-        return [self._stored[dependency] for dependency in decided]
+                pending.append(dependency)
+            if len(reached) > MOST_LISTED:
+                return None
+    return reached

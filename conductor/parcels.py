@@ -14,7 +14,7 @@ from typing import Annotated, BinaryIO
 from pydantic import Field, TypeAdapter, ValidationError
 
 from weatherproof.conductor.integrity import chain
-from weatherproof.conductor.verdicts import Stored
+from weatherproof.conductor.verdicts import made_by
 from weatherproof.conductor.workspace import (
     Workspace,
     damaged,
@@ -71,10 +71,10 @@ def pack(note: JobNote, out: BinaryIO) -> Parcel:
         return Packed(sha256=digest, executable=os.access(path, os.X_OK))
 
     folders = {root / "orchestrations" / note.orchestration_id}
-    loose: set[Path] = set()
+    loose, seen = set[Path](), set[Path]()
     for event in ledger_events(root, note.orchestration_id):
         if isinstance(event, NodeFinished):
-            folders.update(_behind(root, event.path) if event.verdict else [event.path])
+            folders.update(_behind(root, event.path, seen) if event.verdict else [event.path])
             loose.update((root / "seeds" / event.spec_id).glob("*"))
             loose.update(event.path.parents[1].glob("lineage.json"))
     for folder in folders:
@@ -93,13 +93,18 @@ def pack(note: JobNote, out: BinaryIO) -> Parcel:
     )
 
 
-def _behind(root: Path, run: Path) -> Iterator[Path]:
+def _behind(root: Path, run: Path, seen: set[Path]) -> Iterator[Path]:
     """A run folder, those that it cites, and the ledger, IR, source and binary of each."""
-    cited = read_record(run / "aggregate_verdict.json", AggregateVerdict).dependencies
-    for folder in (run, *(root / member.run for member in cited)):
+    pending = [run]
+    while pending:
+        if (folder := pending.pop()) in seen:
+            continue
+        seen.add(folder)
+        cited = read_record(folder / "aggregate_verdict.json", AggregateVerdict).dependencies
+        pending += (root / member.run for member in cited)
         verdict, pipeline = read_record(folder / "verdict.json", Verdict), folder.parents[1]
         yield folder
-        yield root / "orchestrations" / Stored(verdict, folder).made_by
+        yield root / "orchestrations" / made_by(folder)
         for parent, name in (
             (root / "ir" / verdict.spec_id, verdict.ir_id),
             (pipeline / "source", verdict.source_id),

@@ -14,6 +14,7 @@ from weatherproof.conductor.paper.model import ModelChoice
 from weatherproof.conductor.project import Placement
 from weatherproof.conductor.releases.shelf import Baseline
 from weatherproof.conductor.sources import Supplied, backend_with
+from weatherproof.conductor.workspace import names_in
 from weatherproof.kernels.backend import Backend, Toolbox, backend_for
 from weatherproof.schemas.base import content_id
 from weatherproof.schemas.errors import Problem
@@ -140,7 +141,7 @@ class Node:
     @cached_property
     def pipeline(self) -> Path:
         name = self.name
-        return self.root / "pipelines" / self.spec_id / name["target"] / content_id(str(name))
+        return self.root.joinpath("pipelines", self.spec_id, name["target"], content_id(str(name)))
 
     @cached_property
     def generated_id(self) -> str | None:
@@ -242,7 +243,7 @@ def plan(
                 *([node.written.authorship] if node.written else []),
                 *(dependency.basis for dependency in node.dependencies),
                 # Once a case has given two results, no verdict from before then may stand.
-                *sorted(path.name for path in node.pipeline.glob(f"cases/*{RIVAL}")),
+                *(case for case in names_in(node.pipeline / "cases") if case.endswith(RIVAL)),
             )
             node.key = content_id(
                 node.basis,

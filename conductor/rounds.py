@@ -16,6 +16,8 @@ class Rounds:
     held: dict[str, tuple[Node, NodeFinished]] = field(default_factory=dict)
     """The latest word on each node that another round could change."""
     _announced: set[str] = field(default_factory=set)
+    _open: set[Node] = field(default_factory=set)
+    """Those that rest on a model's code, or may be compared with code that does."""
     _judged: set[tuple[str, str]] = field(default_factory=set)
 
     def has_judged(self, node: Node) -> bool:
@@ -27,12 +29,14 @@ class Rounds:
         if not self.several:
             ledger.record(event)
             return
+        if node.written or node.peers or not self._open.isdisjoint(node.dependencies):
+            self._open.add(node)
         if not event.cached and (is_sound(event.status) or event.status == "fail"):
             self._judged.add((name, node.key))
         self.held.pop(name, None)
         if name in self._announced:
             return
-        if is_sound(event.status) and not _rests_on_a_model(node):
+        if is_sound(event.status) and node not in self._open:
             self._announced.add(name)
             ledger.record(event)
         else:
@@ -42,13 +46,3 @@ class Rounds:
         for _, event in self.held.values():
             ledger.record(event.model_copy(update={"time": datetime.now(UTC)}))
         self.held.clear()
-
-
-def _rests_on_a_model(node: Node) -> bool:
-    """Or may be compared with code that does."""
-    reached, pending = {node}, [node]
-    while pending:
-        fresh = set(pending.pop().dependencies) - reached
-        reached |= fresh
-        pending += fresh
-    return any(one.written or one.peers for one in reached)

@@ -60,6 +60,8 @@ class Validation:
     node: Node
     seeds: Sequence[int]
     meeting: Meeting
+    arrive: Callable[[], None]
+    """Called when its own cases have ended, so that its peers can read what they gave."""
     clear: Callable[[], None]
     """Called when all is sound but for comparisons, which may have to wait for other sites."""
     force: bool
@@ -103,7 +105,7 @@ class Validation:
         reviewing = asyncio.create_task(self._paper())
         try:
             await self.seen([case.name for case in scheme.cases])
-            self.meeting.arrive(node)
+            self.arrive()
             waits = [*(test in comparing for test in scheme.tests), *[False] * len(UNWRITTEN)]
             own_tests = await asyncio.gather(
                 *(j for j, w in zip(judges, waits, strict=True) if not w)
@@ -180,7 +182,7 @@ class Validation:
 
         async def guarded() -> Observation:
             try:
-                async with self.context.dispatchers[self.node.placement.site_name].room:
+                async with self.context.dispatchers[self.node.placement.site_name].pace.cases:
                     seen = await observe()
                 if not seen.cancelled:
                     self.context.ledger.record(evidence.judged(self.node, name, seen))

@@ -12,7 +12,7 @@ from weatherproof.conductor.integrity.sealing import host_id, seal
 from weatherproof.conductor.ledger import Ledger
 from weatherproof.conductor.plan import Node
 from weatherproof.conductor.releases.shelf import RECORD
-from weatherproof.conductor.workspace import Content, Workspace, damaged, read_record
+from weatherproof.conductor.workspace import Content, Workspace, damaged, names_in, read_record
 from weatherproof.schemas.artifacts import Lineage, SourceMeta
 from weatherproof.schemas.base import content_id
 from weatherproof.schemas.errors import Problem
@@ -61,10 +61,12 @@ class Outcome:
 class Stored:
     verdict: Verdict
     folder: Path
+    overall: Status
+    """That of its aggregate."""
 
-    @property
-    def made_by(self) -> str:
-        return read_record(self.folder / RUN_META, RunMeta).orchestration_id
+
+def made_by(folder: Path) -> str:
+    return read_record(folder / RUN_META, RunMeta).orchestration_id
 
 
 def read_stored(folder: Path) -> Stored:
@@ -73,14 +75,14 @@ def read_stored(folder: Path) -> Stored:
     aggregate = read_record(folder / "aggregate_verdict.json", AggregateVerdict)
     if not folder.name.endswith(content_id(verdict, aggregate)[:8]):
         raise damaged(folder / "verdict.json", "the verdict has changed since it was stored")
-    return Stored(verdict, folder)
+    return Stored(verdict, folder, aggregate.status)
 
 
 def seeds_for(node: Node, *, force: bool = False) -> list[int]:
     """The source's own seed, every one that has ever failed this spec, and if forced a new one."""
     if node.generated_id is None:
         return []
-    failed = [int(path.name) for path in _seed_folder(node).glob("[0-9]*") if path.name.isdigit()]
+    failed = [int(name) for name in names_in(_seed_folder(node)) if name.isdecimal()]
     # Each version of a user's code meets the same inputs, so failed seeds do not pile up.
     seeds = [int(node.generated_id[:8], 16), *sorted(failed), *[secrets.randbits(32)] * force]
     return list(dict.fromkeys(seeds))
@@ -91,7 +93,7 @@ def read_source_meta(node: Node) -> SourceMeta:
 
 
 def _seed_folder(node: Node) -> Path:
-    return node.root / "seeds" / node.spec_id
+    return node.root.joinpath("seeds", node.spec_id)
 
 
 def remember_failed_seed(workspace: Workspace, node: Node, seed: int) -> None:
@@ -100,8 +102,10 @@ def remember_failed_seed(workspace: Workspace, node: Node, seed: int) -> None:
 
 def standing(node: Node, level: Level, *, keep_going: bool = False) -> Stored | None:
     """A failure stands against any pass, at any level. Only pass, warn and fail are ever reused."""
-    folders = sorted((node.pipeline / "runs").glob(f"{node.key}-*"))
-    stored = [read_stored(folder) for folder in folders]
+    runs = node.pipeline / "runs"
+    stored = [
+        read_stored(runs / name) for name in names_in(runs) if name.startswith(f"{node.key}-")
+    ]
     stored.sort(key=lambda one: (not one.verdict.complete, len(one.verdict.left_out)))
     if node.binary.is_dir():  # what a site lacked for the build has since been installed
         stored = [one for one in stored if one.verdict.binary_id]
@@ -161,7 +165,7 @@ def _gated(
             node.root,
             node.pipeline,
             ledger.orchestration_id,
-            ledger.events,
+            ledger.about(verdict),
             node.compiled.spec.metadata,
             node.scheme,
             verdict,
@@ -204,8 +208,9 @@ def store(
     beneath: Sequence[Stored],
     *,
     with_deps: bool,
+    abridged: bool,
 ) -> Stored:
-    """``beneath`` holds the verdicts of the node's whole closure."""
+    """``beneath`` holds the verdicts of its closure; if ``abridged``, of the nearest alone."""
     metadata = node.compiled.spec.metadata
     if node.compiled.unaccepted and is_sound(outcome.status):
         outcome = replace(outcome, status="warn", tests=(*outcome.tests, _unaccepted(node)))
@@ -248,11 +253,13 @@ def store(
         )
         for one in beneath
     )
+    statuses = (one.overall if abridged else one.verdict.status for one in beneath)
     aggregate = AggregateVerdict(
         **node.name,
-        status=worst([verdict.status, *(member.status for member in members)]),
+        status=worst([verdict.status, *statuses]),
         with_dependencies=with_deps,
         dependencies=members,
+        abridged=abridged,
     )
     if outcome.level is not None:
         verdict = _gated(ledger, node, outcome, verdict, aggregate)
@@ -289,4 +296,4 @@ def store(
     workspace.replace(
         node.pipeline / "lineage.json", Lineage(**node.name, **ids, run_id=folder.name)
     )
-    return Stored(verdict, folder)
+    return Stored(verdict, folder, aggregate.status)

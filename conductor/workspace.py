@@ -125,8 +125,11 @@ class Workspace:
         staged = self._staging / secrets.token_hex(8)
         with self.writing():
             _write(staged, content)
-            path.parent.mkdir(parents=True, exist_ok=True)
-            staged.replace(path)
+            try:
+                staged.replace(path)
+            except FileNotFoundError:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                staged.replace(path)
 
 
 def _is_held(lock: Path) -> bool:
@@ -177,9 +180,20 @@ def damaged(path: Path, cause: str, line: int | None = None) -> WeatherproofErro
 
 def read_bytes(path: Path) -> bytes:
     try:
-        return path.read_bytes()
+        with path.open("rb", buffering=0) as file:
+            return file.readall()
     except OSError as error:
         raise damaged(path, f"cannot read it: {error.strerror}") from error
+
+
+def names_in(folder: Path) -> list[str]:
+    """Sorted; none if there is no such folder. It is much quicker than a pattern."""
+    try:
+        return sorted(os.listdir(folder))  # noqa: PTH208
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    except OSError as error:
+        raise damaged(folder / "*", f"cannot list them: {error.strerror}") from error
 
 
 def read_record(path: Path, model: type[M]) -> M:

@@ -38,7 +38,7 @@ class GraphNode(Model):
 
 
 class DependencyGraph(Model):
-    """A closure, dependencies first."""
+    """A closure, dependencies first. In a workspace, a large one has only the spec's own node."""
 
     dependency_graph_version: Literal[1] = 1
     spec_id: str

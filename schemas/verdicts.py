@@ -180,6 +180,10 @@ class RunResult(Model):
     nodes: tuple[NodeResult, ...] = ()
 
 
+MOST_LISTED = 50
+"""A node with more beneath it does not repeat them all, or a deep closure would fill the disk."""
+
+
 class ClosureMember(Model):
     spec_id: str
     status: Status
@@ -199,6 +203,8 @@ class AggregateVerdict(Model):
     status: Status
     with_dependencies: bool
     dependencies: tuple[ClosureMember, ...]
+    abridged: bool = False
+    """Only its direct dependencies are listed, and their aggregates lead to the rest."""
 
 
 class CaseDiagnostics(Model):

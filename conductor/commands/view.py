@@ -32,6 +32,9 @@ _STYLES = {
 }  # fmt: skip
 _DOING = {"generate": "generating", "build": "building", "validate": "validating"}
 _MOST_ROWS = 12
+_MANY = 100
+"""In a run of more nodes, one that needed no work and is in no trouble gets no line."""
+_MOST_DETAILED = 20
 
 Key = tuple[str, str, str, str]
 
@@ -70,6 +73,7 @@ class RunView:
         """Calls in flight, by spec and model."""
         self._spent = Spent()
         self._decided = 0
+        self._unlisted: Counter[str] = Counter()
         self._began: datetime | None = None
         self._spinner = Spinner("dots")
         self._live = Live(
@@ -167,8 +171,12 @@ class RunView:
         self._decided += 1
         verdict = event.verdict
         self._judged += [verdict] if verdict else []
-        note = verdict.headline() if verdict else str(event.path)
-        self._line(event.status, event, note + " (cached)" * event.cached)
+        idle = event.status in ("blocked", "cancelled") or (event.cached and event.status == "pass")
+        if idle and len(self._labels) > _MANY:
+            self._unlisted["cached" if event.status == "pass" else event.status] += 1
+        else:
+            note = verdict.headline() if verdict else str(event.path)
+            self._line(event.status, event, note + " (cached)" * event.cached)
         for gate in (gate for gate in (verdict.gates if verdict else ()) if gate.status == "warn"):
             self._line("note", event, gate.message)
         featured = _key(event) == self._featured and verdict and verdict.tests
@@ -178,7 +186,15 @@ class RunView:
     def _end(self, event: events.RunFinished) -> None:
         self._active.clear()
         self._live.stop()
-        for node, verdict in self._detailed:
+        if self._unlisted:
+            unlisted = ", ".join(f"{count} {word}" for word, count in self._unlisted.items())
+            self._print(Text(f"  not listed: {unlisted}", "dim"))
+        detailed = self._detailed
+        if len(detailed) > _MOST_DETAILED:
+            detailed = sorted(
+                detailed, key=lambda pair: (is_sound(pair[0].status), pair[0].status != "fail")
+            )
+        for node, verdict in detailed[:_MOST_DETAILED]:
             self._print()
             self._print(Text(self._labels[_key(node)].strip(), _STYLES[node.status]))
             for line in figures(verdict) if node.status == "pass" else troubles(verdict):
@@ -189,6 +205,8 @@ class RunView:
                 self._print(Text(f"  {line}", "dim" if is_sound(node.status) else ""))
             if verdict.tests:
                 self._print(Text(f"  evidence: {local(node.path)}", "dim"))
+        if (more := len(detailed) - _MOST_DETAILED) > 0:
+            self._print(f"\nand {more} more, whose findings are in their verdicts")
         counts = Counter(node.status for node in event.nodes)
         tally = (
             ", ".join(f"{count} {status}" for status, count in counts.items()) or "nothing decided"

@@ -14,13 +14,21 @@ from weatherproof.conductor.integrity import chain
 from weatherproof.conductor.workspace import NOTES, damaged, read_record, refuse_a_newer_format
 from weatherproof.schemas.artifacts import OrchestrationMeta, WorkspaceMeta
 from weatherproof.schemas.errors import Location, WeatherproofError
-from weatherproof.schemas.events import Event, LeafFinished, NodeFinished, RunFinished
+from weatherproof.schemas.events import (
+    Event,
+    LeafFinished,
+    NodeFinished,
+    NodeName,
+    RunFinished,
+    VerdictStored,
+)
 from weatherproof.schemas.findings import Finding
 from weatherproof.schemas.integrity import GATES, Audit, Insight
 from weatherproof.schemas.sites import describe_place
-from weatherproof.schemas.verdicts import Verdict
+from weatherproof.schemas.verdicts import NodeResult, Verdict
 
 T = TypeVar("T")
+NodeKey = tuple[str, str, str, str]
 
 _EVENT: TypeAdapter[Event] = TypeAdapter(Annotated[Event, Field(discriminator="event")])
 _NOTE: TypeAdapter[Audit | Insight] = TypeAdapter(
@@ -31,6 +39,10 @@ _UNKNOWN = ("extra_forbidden", "union_tag_invalid", "literal_error")
 _INSIDE = re.compile(
     r"(?:^|/)(pipelines(?:/[^/]+){5}|ir(?:/[^/]+){2}|orchestrations(?:/[^/]+){3})\Z"
 )
+
+
+def node_key(node: NodeName | NodeResult | Verdict) -> NodeKey:
+    return node.spec_id, node.target, node.site, node.toolchain
 
 
 @dataclass(frozen=True)
@@ -54,7 +66,20 @@ class Record:
     def of(self, kind: type[T]) -> list[T]:
         return [event for event in self.events if isinstance(event, kind)]
 
-    @property
+    @cached_property
+    def stored(self) -> dict[str, tuple[VerdictStored, Sequence[Event]]]:
+        """By run folder: the entry that seals it, and what had by then been said of its node."""
+        found: dict[str, tuple[VerdictStored, Sequence[Event]]] = {}
+        said: dict[NodeKey, list[Event]] = {}
+        for event in self.events:
+            if isinstance(event, NodeName):
+                own = said.setdefault(node_key(event), [])
+                if isinstance(event, VerdictStored):
+                    found.setdefault(event.run, (event, tuple(own)))
+                own.append(event)
+        return found
+
+    @cached_property
     def finished(self) -> RunFinished | None:
         """None if it was killed, or is still going."""
         return next(iter(self.of(RunFinished)), None)

@@ -129,7 +129,9 @@ def _sums(root: Path, verdict: Verdict, aggregate: AggregateVerdict) -> Iterator
     if statuses and verdict.status != worst(statuses):
         yield f"it says {verdict.status}, and its tests and gates come to {worst(statuses)}"
     beneath = [
-        read_record(root / member.run / "verdict.json", Verdict).status
+        read_record(root / member.run / "aggregate_verdict.json", AggregateVerdict).status
+        if aggregate.abridged
+        else read_record(root / member.run / "verdict.json", Verdict).status
         for member in aggregate.dependencies
     ]
     if aggregate.status != (whole := worst([verdict.status, *beneath])):

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,6 +16,7 @@ from weatherproof.schemas.artifacts import BinaryMeta
 from weatherproof.schemas.base import content_id
 from weatherproof.schemas.errors import Location, WeatherproofError
 from weatherproof.schemas.events import (
+    Event,
     JobFinished,
     LeafFinished,
     NodeFinished,
@@ -60,6 +61,7 @@ def verify(
 class _Check:
     root: Path
     findings: list[Finding] = field(default_factory=list)
+    said: set[str] = field(default_factory=set)
     records: dict[str, Record | None] = field(default_factory=dict)
     hashed: dict[Path, str | None] = field(default_factory=dict)
     folders: set[Path] = field(default_factory=set)
@@ -76,7 +78,8 @@ class _Check:
     ) -> None:
         where = Location(path=str(path), line=line)
         finding = Finding(type=kind, status=status, message=message, location=where)
-        if finding not in self.findings:
+        if (said := finding.model_dump_json()) not in self.said:
+            self.said.add(said)
             self.findings.append(finding)
 
     @contextmanager
@@ -183,15 +186,16 @@ class _Check:
 
     def verdict(self, folder: Path, announced: NodeFinished | None = None) -> None:
         path = folder / "verdict.json"
-        if not folder.is_dir():
-            self.say("hash", folder, "the verdict and its evidence are gone")
-            return
-        if folder not in self.folders:
-            self.folders.add(folder)
-            with self.reading("verdict", path):
-                self._from_its_maker(folder)
+        pending = [folder]
+        while pending:
+            if not (one := pending.pop()).is_dir():
+                self.say("hash", one, "the verdict and its evidence are gone")
+            elif one not in self.folders:
+                self.folders.add(one)
+                with self.reading("verdict", one / path.name):
+                    self._from_its_maker(one, pending)
         with self.reading("verdict", path):
-            if announced and announced.verdict:
+            if announced and announced.verdict and folder.is_dir():
                 stored = read_record(path, Verdict)
                 if (announced.status, content_id(announced.verdict)) != (
                     stored.status,
@@ -200,7 +204,8 @@ class _Check:
                     message = f"it is not the verdict ({announced.status}) that the ledger has"
                     self.say("verdict", path, message)
 
-    def _from_its_maker(self, folder: Path) -> None:
+    def _from_its_maker(self, folder: Path, cited: list[Path]) -> None:
+        """Adds to ``cited`` the run folders on which it rests."""
         path, meta = folder / "verdict.json", read_record(folder / RUN_META, RunMeta)
         if not (self.root / "orchestrations" / meta.orchestration_id).is_dir():
             self.say("chain", path, f"the run that made it, {meta.orchestration_id}, is gone")
@@ -208,22 +213,23 @@ class _Check:
         if (maker := self.ledger(meta.orchestration_id)) is None:
             return
         run = folder.relative_to(self.root).as_posix()
-        entry = next((one for one in maker.of(VerdictStored) if one.run == run), None)
-        if entry is None:
+        if run not in maker.stored:
             self.say("verdict", path, f"the ledger of {meta.orchestration_id} has no entry for it")
             return
+        entry, before = maker.stored[run]
         if not self.files(self.root, entry.files):
             return
-        for added in sorted(set(folder.rglob("*")) - self.hashed.keys()):
+        for added in sorted(one for one in folder.rglob("*") if one not in self.hashed):
             hidden = any(part.startswith(".") for part in added.relative_to(folder).parts)
             if not (hidden or added.is_dir()):
                 self.say("hash", added, "it was added, and is no part of the record", status="warn")
         aggregate = read_record(folder / "aggregate_verdict.json", AggregateVerdict)
-        for member in aggregate.dependencies:
-            self.verdict(self.root / member.run)
-        self._judge_again(folder, meta, maker, maker.events.index(entry))
+        cited += (self.root / member.run for member in aggregate.dependencies)
+        self._judge_again(folder, meta, maker, before)
 
-    def _judge_again(self, folder: Path, meta: RunMeta, maker: Record, stored_at: int) -> None:
+    def _judge_again(
+        self, folder: Path, meta: RunMeta, maker: Record, before: Sequence[Event]
+    ) -> None:
         """Its hashes are sound, so where other code judges otherwise, either may be right."""
         from weatherproof.conductor.integrity.rejudging import rejudge  # it needs NumPy
 
@@ -231,7 +237,7 @@ class _Check:
         status: FindingStatus = "fail" if ours else "warn"
         why = f"; other code judged it, of Weatherproof {maker.meta.weatherproof}" * (not ours)
         try:
-            again = rejudge(self.root, folder, meta, maker.events[:stored_at])
+            again = rejudge(self.root, folder, meta, before)
         except Exception as error:
             if ours:
                 raise

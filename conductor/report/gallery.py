@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache, partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from weatherproof.conductor.compiling import Compiled, read_ir
+from weatherproof.conductor.compiling import read_ir
 from weatherproof.conductor.identity import code_id
 from weatherproof.conductor.report.markup import Markup, join
 from weatherproof.conductor.report.story import TROUBLED, Entry, Key, Story
@@ -35,8 +34,6 @@ class Gallery:
     story: Story
     workspace: Workspace
     afresh: bool = False
-    compiled: Mapping[Path, Compiled] = field(default_factory=dict)
-    """By their folders, those that the run has in memory and need not be read again."""
 
     def figures(self) -> tuple[dict[Key, dict[str, Markup]], int]:
         """For nodes in trouble, and each spec asked for in one place; and how many had no room."""
@@ -93,7 +90,7 @@ class Gallery:
 
         assert entry.end and entry.verdict
         folder = self.story.irs[entry.name.spec_id]
-        scheme = self.compiled[folder].scheme if folder in self.compiled else read_ir(folder).scheme
+        scheme = (self.story.compiled.get(folder) or read_ir(folder)).scheme
         assert scheme
         return Plots(entry.end.path, entry.verdict, scheme)
 

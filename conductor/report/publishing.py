@@ -92,9 +92,9 @@ def page_writer(
 
 
 def _write_or_warn(workspace: Workspace, record: Record, compiled: Iterable[Compiled] = ()) -> None:
-    story = Story(record)
+    story = Story(record, {one.folder: one for one in compiled})
     with _warning_of_faults():
-        _write(story, Gallery(story, workspace, compiled={one.folder: one for one in compiled}))
+        _write(story, Gallery(story, workspace))
     for fault in story.faults:
         _LOG.warning("warning: the report lacks %s", printable(fault))
 

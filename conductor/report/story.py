@@ -1,15 +1,17 @@
 """A run's record, arranged for a reader: its nodes with the gravest first, and their specs."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from graphlib import TopologicalSorter
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 import yaml
 from pydantic import ValidationError
 
+from weatherproof.conductor.compiling import Compiled
 from weatherproof.conductor.integrity.reading import Record
 from weatherproof.conductor.workspace import damaged, read_bytes, read_record
 from weatherproof.schemas.artifacts import DependencyGraph
@@ -46,7 +48,7 @@ class Entry:
     end: NodeFinished | None
     anchor: str
 
-    @property
+    @cached_property
     def key(self) -> Key:
         return Key.of(self.name)
 
@@ -70,6 +72,8 @@ class Entry:
 @dataclass
 class Story:
     record: Record
+    compiled: Mapping[Path, Compiled] = field(default_factory=dict)
+    """By their folders, the IRs that the run has in memory, which need not be read again."""
     faults: list[str] = field(default_factory=list)
     """What could not be drawn. The page lists them, and so must whoever asked for it."""
 
@@ -133,7 +137,7 @@ class Story:
         for entry in self.entries:
             spec_id, verdict = entry.name.spec_id, entry.verdict
             if verdict and verdict.ir_id:
-                found[spec_id] = self.record.root / "ir" / spec_id / verdict.ir_id
+                found[spec_id] = self.record.root.joinpath("ir", spec_id, verdict.ir_id)
             elif entry.end and entry.end.path.parent == self.record.root / "ir" / spec_id:
                 found[spec_id] = entry.end.path
             elif spec_id in fixed:
@@ -143,18 +147,24 @@ class Story:
     @cached_property
     def metadata(self) -> dict[str, Metadata]:
         def read() -> dict[str, Metadata]:
-            return {spec_id: _read_metadata(folder) for spec_id, folder in self.irs.items()}
+            return {
+                spec_id: self.compiled[folder].spec.metadata
+                if folder in self.compiled
+                else _read_metadata(folder)
+                for spec_id, folder in self.irs.items()
+            }
 
         return self.attempt("the specs' titles and assumptions", read) or {}
 
     def dependencies(self) -> dict[str, tuple[str, ...]]:
-        """Dependencies first. One file gives a whole closure, so few need be read."""
-        graphs, known = [], set[str]()
+        """Dependencies first. One file may give a whole closure, and then the rest are not read."""
+        edges: dict[str, tuple[str, ...]] = {}
         for spec_id, folder in reversed(self.irs.items()):
-            if spec_id not in known:
-                graphs.append(read_record(folder / "dependency_graph.json", DependencyGraph))
-                known.update(node.spec_id for node in graphs[-1].nodes)
-        return {n.spec_id: n.dependencies for graph in reversed(graphs) for n in graph.nodes}
+            if spec_id not in edges:
+                graph = read_record(folder / "dependency_graph.json", DependencyGraph)
+                edges |= {node.spec_id: node.dependencies for node in reversed(graph.nodes)}
+        order = TopologicalSorter(dict(reversed(edges.items()))).static_order()
+        return {name: edges.get(name, ()) for name in order}
 
 
 def _read_metadata(folder: Path) -> Metadata:

@@ -30,7 +30,7 @@ def read_data(
         formal += [s for c in tests.paper.claims.values() for s in (c.quantity, c.formula) if s]
     named = [(case.file.code, case.file.location) for case in tests.cases if case.file]
     named += fitted
-    for source in formal:
+    for source in (source for source in formal if ".nc" in source.code):
         for found in _TEXT_OR_COMMENT.finditer(source.code):
             if (name := found[1] or found[2] or "").endswith(".nc"):
                 where = source.location

@@ -3,6 +3,7 @@
 import os
 import re
 from dataclasses import dataclass
+from functools import cached_property
 
 from weatherproof.schemas.errors import Location, WeatherproofError
 from weatherproof.schemas.specs import Source
@@ -61,6 +62,11 @@ class Page:
                 in_list = bool(_LIST_ITEM.match(line))
             fence = _FENCE.match(line)
             row = self._block(row, fence, in_list) if fence else self._prose(row)
+
+    @cached_property
+    def head(self) -> Node | None:
+        """The front matter, parsed."""
+        return self.front_matter.yaml() if self.front_matter else None
 
     @property
     def title(self) -> str:

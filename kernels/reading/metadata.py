@@ -25,7 +25,7 @@ _shapes = Shapes("metadata_invalid")
 
 
 def parse_metadata(page: Page) -> Metadata:
-    root = page.front_matter.yaml() if page.front_matter else None
+    root = page.head
     if root is None or not _shapes.mapping(root, "the front matter").keys() & _REQUIRED.keys():
         root = _bullets(page) or root
     if root is None:

@@ -49,8 +49,7 @@ def refuse_strangers(page: Page, formal: str, files: Collection[str]) -> None:
 
 
 def _head(page: Page) -> Mapping[str, Node]:
-    root = page.front_matter.yaml() if page.front_matter else None
-    return _shapes.mapping(root, "the front matter") if root else {}
+    return _shapes.mapping(page.head, "the front matter") if page.head else {}
 
 
 def _section(values: Mapping[str, Node], key: str) -> dict[str, Node]:

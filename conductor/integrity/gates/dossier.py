@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
+from weatherproof.conductor.integrity.reading import node_key
 from weatherproof.conductor.workspace import read_record
 from weatherproof.schemas.artifacts import CaseMeta, IRMeta
 from weatherproof.schemas.events import CaseJudged, Event, NodeName, PhaseStarted
@@ -23,7 +24,7 @@ class Dossier:
     pipeline: Path
     orchestration_id: str
     ledger: Sequence[Event]
-    """As far as it went when the verdict was stored."""
+    """At least the node's part of it, as far as it went when the verdict was stored."""
     metadata: Metadata
     scheme: Scheme
     """With the tests of every level."""
@@ -43,15 +44,9 @@ class Dossier:
     @cached_property
     def events(self) -> list[NodeName]:
         """The node's own, since it last began to validate."""
-        verdict, own = self.verdict, list[NodeName]()
-        name = verdict.spec_id, verdict.target, verdict.site, verdict.toolchain
+        name, own = node_key(self.verdict), list[NodeName]()
         for one in self.ledger:
-            if isinstance(one, NodeName) and name == (
-                one.spec_id,
-                one.target,
-                one.site,
-                one.toolchain,
-            ):
+            if isinstance(one, NodeName) and node_key(one) == name:
                 if isinstance(one, PhaseStarted) and one.phase == "validate":
                     own.clear()
                 own.append(one)
