@@ -1,6 +1,6 @@
 """Hold a spec to its verdict on one target, and find what that verdict was given for."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ from weatherproof.conductor.workspace import read_checked, read_record
 from weatherproof.kernels.backend import Files, Toolbox
 from weatherproof.schemas.artifacts import BinaryMeta, SourceMeta
 from weatherproof.schemas.errors import WeatherproofError
+from weatherproof.schemas.integrity import RUN_META, RunMeta
 from weatherproof.schemas.verdicts import RunResult, Verdict
 
 
@@ -53,12 +54,16 @@ def certify(
         **options,
     )
     if result.status != "pass" and not (result.status == "warn" and allow_warn):
-        raise _refusal(spec_id, placement, result)
+        raise refusal(spec_id, placement, result)
     (folder,) = (node.path for node in result.nodes if node.spec_id == spec_id)
-    return Certificate(placement, read_record(folder / "verdict.json", Verdict), folder.parents[1])
+    verdict = read_record(folder / "verdict.json", Verdict)
+    if verdict.tuned:
+        target = read_record(folder / RUN_META, RunMeta).target
+        placement = replace(placement, target=target, tuned=verdict.tuned)
+    return Certificate(placement, verdict, folder.parents[1])
 
 
-def _refusal(spec_id: str, placement: Placement, result: RunResult) -> WeatherproofError:
+def refusal(spec_id: str, placement: Placement, result: RunResult) -> WeatherproofError:
     folder = next(node.path for node in result.nodes if node.status == result.status)
     verdict, target = read_record(folder / "verdict.json", Verdict), placement.target.target
     tests = [test for test in verdict.tests if test.status == verdict.status]

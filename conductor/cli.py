@@ -25,6 +25,7 @@ from weatherproof.conductor.commands import (
     simulate,
     sites,
     trial,
+    tune,
     watch,
 )
 from weatherproof.conductor.commands.shared import FinishedError, drop_output
@@ -40,6 +41,7 @@ app = typer.Typer(
 app.command("run")(run.command)
 app.command("accept")(accept.command)
 app.command("simulate")(simulate.command)
+app.command("tune")(tune.command)
 app.command("promote")(promote.command)
 app.command("check")(check.command)
 app.command("watch")(watch.command)

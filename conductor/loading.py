@@ -41,6 +41,7 @@ def load(
     *,
     case: str | None = None,
     threads: int | None = None,
+    tuning: bool = True,
     toolchain: str | None = None,
     sites: PathLike | None = None,
     specs: PathLike | None = None,
@@ -72,6 +73,7 @@ def load(
         root.spec_id,
         placement,
         level=level,
+        tuning=tuning,
         allow_warn=allow_warn,
         sites=sites,
         specs=specs,
@@ -87,7 +89,7 @@ def load(
             f"the verdict is for {certificate.verdict.device}, and CuPy's device is {current}",
             hint="set CUDA_VISIBLE_DEVICES to the one device that you want, before Python starts",
         )
-    threads = threads or placement.target.threads
+    threads = threads or certificate.placement.target.threads
     start = _starter(certificate, Path(workspace), scheme.kernel.program, xp, threads)
     return Kernel(prepared, target, xp, start)
 

@@ -14,6 +14,7 @@ from weatherproof.conductor.paper.model import ModelChoice
 from weatherproof.conductor.project import Placement
 from weatherproof.conductor.releases.shelf import Baseline
 from weatherproof.conductor.sources import Supplied, backend_with
+from weatherproof.conductor.tuning.stored import tuned, tuned_specs
 from weatherproof.conductor.workspace import names_in
 from weatherproof.kernels.backend import Backend, Toolbox, backend_for
 from weatherproof.schemas.base import content_id
@@ -219,11 +220,13 @@ def plan(
     for placement in (placement for placement in placements if placement.site_name == site):
         tags = [(other, tag(other)) for other in placements if other is not placement]
         here: dict[str, Node] = {}
+        winners = tuned_specs(root, placement)
         for name in wanted[placement.target.target]:
             node = Node(compiled[name], placement, fingerprint_for(placement, fingerprints), root)
             node.sources = supplied(name, placement)
             if isinstance(given := code.get((name, placement.target.target)), Written):
                 node.written = given
+            node = tuned(node) if name in winners else node
             if with_deps:
                 beneath = [dependency.spec_id for dependency in node.compiled.spec.dependencies]
                 if placement.target.harness in here:
@@ -238,7 +241,7 @@ def plan(
                 code_id(JUDGE),
                 code_id(CHECKS) if node.compiled.has_paper else "",
                 node.compiled.ir_id,
-                f"{node.binary_id} {placement.target.threads} {with_deps}",
+                f"{node.binary_id} {node.placement.target.threads} {with_deps}",
                 *[str(placement.target.own_code_cpu_sec)] * bool(node.sources),
                 *([node.written.authorship] if node.written else []),
                 *(dependency.basis for dependency in node.dependencies),

@@ -25,17 +25,18 @@ COMPILE_FAILED = "compile_failed"
 """The one error of these phases that is a failure: code that we did not write does not build."""
 
 
-async def generate(context: Context, node: Node) -> None:
+def write(node: Node) -> Files:
+    scheme = node.scheme
+    monitors = scheme.monitors.program if scheme.monitors else None
+    return node.backend.generate(scheme.kernel.program, monitors, node.placement.target)
+
+
+async def generate(context: Context, node: Node, source: Files | None = None) -> None:
+    """``source`` is what ``write`` gave, if it has been called already."""
     if node.source.is_dir():
         return
     context.ledger.record(PhaseStarted(**node.name, phase="generate"))
-
-    def write() -> Files:
-        scheme = node.scheme
-        monitors = scheme.monitors.program if scheme.monitors else None
-        return node.backend.generate(scheme.kernel.program, monitors, node.placement.target)
-
-    source = await context.on_host(write)
+    source = source or await context.on_host(lambda: write(node))
     log = ""
     advice: tuple[str, ...] = ()
     if (gate := node.backend.gate(source, await context.gates.compiler(node))) is not None:
@@ -57,12 +58,14 @@ async def generate(context: Context, node: Node) -> None:
     )
 
 
-async def build(context: Context, node: Node, *, twin: bool = True) -> None:
+async def build(
+    context: Context, node: Node, *, twin: bool = True, source: Files | None = None
+) -> None:
     due = [one for one in (node, node.twin if twin else None) if one and not one.binary.is_dir()]
     if not due:
         return
     context.crew.warm_up()
-    await generate(context, node)
+    await generate(context, node, source)
     context.ledger.record(PhaseStarted(**node.name, phase="build"))
     # Both end before either's error is raised, so that it is always the same one.
     builds = (_compile(context, one) for one in due)

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from weatherproof.schemas.jobs import Language
 from weatherproof.schemas.sites import Site, Sites, describe_place, load_sites
 from weatherproof.schemas.specs import Spec
 from weatherproof.schemas.targets import Target
+from weatherproof.schemas.tuning import Options, Tuning
 from weatherproof.schemas.yaml_files import load_model
 
 PathLike = str | os.PathLike[str]
@@ -32,6 +33,12 @@ class Placement:
     toolchain: str
     presumed: bool = False
     """No one has said that the site has the target's device, so a probe must find it."""
+    pinned: frozenset[str] = frozenset()
+    """The options that a profile of the project's own sets, which no tuning may change."""
+    tuning: bool | Tuning = True
+    """Whether stored winners are used; or one that is on trial, in their place."""
+    tuned: Options = field(default_factory=dict)
+    """For one node: the options of a winner, which ``target`` then has."""
 
     @property
     def language(self) -> Language | None:
@@ -131,6 +138,7 @@ class Project:
         toolchains: Sequence[str] = (),
         *,
         runs: bool = True,
+        tuning: bool | Tuning = True,
     ) -> list[Placement]:
         """A site uses those of the named toolchains that it has; if none, its first.
 
@@ -155,11 +163,19 @@ class Project:
             chosen = [own for own in _toolchains(one) if own in wanted or "all" in wanted]
             if not chosen or backend_for(target).LANGUAGE is None:
                 chosen = _toolchains(one)[:1]
-            presumed = runs and sites.presumed
+            presumed, pinned = runs and sites.presumed, self._pinned(target)
             placements += [
-                Placement(target, name, one, toolchain, presumed) for toolchain in chosen
+                Placement(target, name, one, toolchain, presumed, pinned, tuning)
+                for toolchain in chosen
             ]
         return placements
+
+    def _pinned(self, target: Target) -> frozenset[str]:
+        if not self._target_files[target.target].is_relative_to(self.folder):
+            return frozenset()
+        groups = {"lowering": target.lowering, "block": target.block}
+        keys = {f"{name}.{key}" for name, group in groups.items() for key in group.model_fields_set}
+        return frozenset(keys | ({"threads"} & target.model_fields_set))
 
 
 def _toolchains(site: Site) -> list[str]:

@@ -24,6 +24,7 @@ from weatherproof.conductor.sources import read_offers
 from weatherproof.conductor.workspace import Workspace
 from weatherproof.schemas.errors import WeatherproofError, near_miss
 from weatherproof.schemas.specs import DEFAULT_LEVEL, Level, Spec
+from weatherproof.schemas.tuning import Tuning
 from weatherproof.schemas.verdicts import Phase, RunResult
 
 
@@ -45,6 +46,7 @@ def run(
     force: bool = False,
     keep_going: bool = False,
     allow_warn: bool = False,
+    tuning: bool | Tuning = True,
     address: str | None = None,
     dashboard: bool = False,
     producer: Literal["builtin", "model"] = "builtin",
@@ -61,7 +63,9 @@ def run(
     check_request(spec, phase, level, all_specs=all_specs)
     began, project = datetime.now(UTC), Project(specs)
     roots = project.everything() if spec is None else [project.find(spec)]
-    placements = project.place(targets, site, sites, toolchains, runs=phase == "validate")
+    placements = project.place(
+        targets, site, sites, toolchains, runs=phase == "validate", tuning=tuning
+    )
     options = Options(phase, with_deps, force, keep_going, level=level, producer=producer)
     request = campaign_for(
         project, roots, placements, options, releases, llm_config, sources=sources

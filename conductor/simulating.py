@@ -24,6 +24,7 @@ from weatherproof.conductor.sources import (
     supplied_to,
     takes_source,
 )
+from weatherproof.conductor.tuning.stored import tuned
 from weatherproof.conductor.workspace import Workspace
 from weatherproof.kernels.cases import MAX_STEPS, Prepared, SetupGuardError, prepare
 from weatherproof.kernels.language.compiler import compile_spec
@@ -34,6 +35,7 @@ from weatherproof.schemas.events import DataWritten
 from weatherproof.schemas.findings import Finding
 from weatherproof.schemas.specs import CaseSource, Metadata, Source
 from weatherproof.schemas.targets import Target
+from weatherproof.schemas.tuning import Options
 from weatherproof.schemas.verdicts import Status, worst
 
 if TYPE_CHECKING:
@@ -57,6 +59,8 @@ class Simulation:
     """The GPU that it ran on."""
     emulated: bool = False
     """CUDA source was run on the CPU, so there is no device and no speed."""
+    tuned: Options = field(default_factory=dict)
+    """The options of ``tune``'s winner that it ran with."""
 
 
 def simulate(
@@ -66,6 +70,7 @@ def simulate(
     target: str = DEFAULT_TARGET,
     sources: Sequence[PathLike] = (),
     threads: int | None = None,
+    tuning: bool = True,
     every: int | None = None,
     out: PathLike | None = None,
     site: str | None = None,
@@ -93,9 +98,9 @@ def simulate(
         raise WeatherproofError(
             "usage", message, hint=f"to test it, `weatherproof run {root.spec_id}`"
         )
-    placement = project.place(target, site, sites, toolchain or ())[0]
-    threads, emulated = threads or placement.target.threads, placement.target.emulated
-    preflight.require_suitable(placement, threads)
+    placement = project.place(target, site, sites, toolchain or (), tuning=tuning)[0]
+    emulated = placement.target.emulated
+    preflight.require_suitable(placement, threads or placement.target.threads)
     if out is not None:
         netcdf.require_writable(Path(out))
     closure = resolve(project.catalog, [root])
@@ -181,23 +186,29 @@ async def _conduct(
     context: Context,
     planned: Node,
     prepared: Prepared,
-    threads: int,
+    threads: int | None,
     deliver: Callable[[Observation], Simulation],
 ) -> Simulation:
     placement, spec_id = planned.placement, planned.spec_id
+    used: Options = {}
     with context.ledger.recording([spec_id], [placement.node_name(spec_id)]) as finish:
         async with context:
             fingerprints = await context.preflight([placement])
 
             async def attempt() -> dict[str, bytes]:
-                node = replace(planned, fingerprint=fingerprints[placement.key])
+                nonlocal used
+                node = tuned(replace(planned, fingerprint=fingerprints[placement.key]))
+                used = {
+                    k: v for k, v in node.placement.tuned.items() if k != "threads" or not threads
+                }
+                count = threads or node.placement.target.threads
                 await producing.build(context, node, twin=False)
                 _, binary = producing.read_binary(node)
-                return await evidence.execute(context, node, binary, prepared, threads)
+                return await evidence.execute(context, node, binary, prepared, count)
 
             seen = observe(
                 prepared, await on_the_real_machine(context, [placement], fingerprints, attempt)
             )
-        simulation = deliver(seen)
+        simulation = replace(deliver(seen), tuned=used)
         finish(simulation.status)
     return simulation

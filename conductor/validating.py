@@ -23,6 +23,7 @@ from weatherproof.conductor.judging.bench import Unwritten
 from weatherproof.conductor.judging.checked import Screening
 from weatherproof.conductor.judging.comparison import Peers
 from weatherproof.conductor.judging.observation import Observation, refused
+from weatherproof.conductor.judging.speed import Stopwatch
 from weatherproof.conductor.meeting import Meeting
 from weatherproof.conductor.plan import Node
 from weatherproof.conductor.producing import read_binary
@@ -90,7 +91,7 @@ class Validation:
         self._binaries = {node: binary} | (
             {node.twin: read_binary(node.twin)[1]} if node.twin else {}
         )
-        self._screening = Screening(node, self._run_in)
+        self._screening, self._stopwatch = Screening(node, self._run_in), Stopwatch(self)
         doomed = {case for test in scheme.tests if test.xfail for case in test.cases}
         comparing = [test for test in scheme.tests if node.peers and scheme.compares_targets(test)]
         self._compared = {case for test in comparing for case in test.cases}
@@ -149,7 +150,7 @@ class Validation:
                 for name, one in (seen | self._screening.evidence()).items()
                 if one.folder
             },
-            files=self.review.files() if self.review else {},
+            files={**self._stopwatch.files, **(self.review.files() if self.review else {})},
             peers={label: evidence.of_a_peer(shown) for label, shown in met},
             peer_evidence={
                 f"peers/{number}/{case}": one.folder
@@ -266,7 +267,7 @@ class Validation:
             )
         released = regression.released(self.node.baseline, self.node.compiled.spec)
         work = partial(requirements.judge, test, seen, peers, released)
-        verdict = await self.context.on_host(work)
+        verdict = await self._stopwatch.judge(test, await self.context.on_host(work), seen)
         if verdict.status == "fail":
             self.give_up()
         return verdict

@@ -228,6 +228,7 @@ def store(
         without_reference=node.compiled.bodiless,
         precision=node.placement.target.precision,
         producer=node.producer,
+        tuned=node.placement.tuned,
         own_code={one.spec_id: one.record() for one in node.sources},
         authorship=_authorship(node, outcome),
         advice=read_source_meta(node).advice if advised and ids["source_id"] else (),

@@ -94,7 +94,7 @@ class OrchestrationMeta(Model):
     orchestration_meta_version: Literal[1] = 1
     orchestration_id: str
     weatherproof: str
-    command: Literal["run", "simulate"]
+    command: Literal["run", "simulate", "tune"]
     specs: tuple[str, ...]
     targets: tuple[str, ...]
     phase: Phase = "validate"

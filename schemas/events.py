@@ -11,6 +11,7 @@ from weatherproof.schemas.findings import Finding
 from weatherproof.schemas.jobs import Fingerprint, Machine
 from weatherproof.schemas.leaves import LeafName, Repair, Spent, Usage
 from weatherproof.schemas.specs import Level
+from weatherproof.schemas.tuning import Attempt, Workload
 from weatherproof.schemas.verdicts import NodeResult, Phase, RunResult, Verdict
 
 
@@ -212,6 +213,16 @@ class SpecFormalised(Timed):
     cached: bool
 
 
+class SearchStarted(NodeName, Timed):
+    event: Literal["search_started"] = "search_started"
+    workload: Workload
+
+
+class VariantTried(NodeName, Timed):
+    event: Literal["variant_tried"] = "variant_tried"
+    attempt: Attempt
+
+
 class NodeFinished(NodeResult, Timed):
     event: Literal["node_finished"] = "node_finished"
     verdict: Verdict | None = None
@@ -231,4 +242,5 @@ Event = (
     | VerdictStored | DataWritten
     | CaseFinished | CriticSignal | JobRetried | NodeFinished | RunFinished
     | LeafStarted | LeafFinished | LeafWaiting | RepairStarted | SpecFormalised
+    | SearchStarted | VariantTried
 )  # fmt: skip

@@ -117,6 +117,8 @@ class Requirement(Model):
     quantity: str
     unit: str
     location: Location
+    timed: bool = False
+    """It is ``speedup() >= LIMIT``, which a stopwatch judges. Both operands are the limit."""
 
 
 class Test(Model):

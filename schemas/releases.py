@@ -8,6 +8,7 @@ from pydantic import Field
 from weatherproof.schemas.base import Model
 from weatherproof.schemas.precision import Precision
 from weatherproof.schemas.specs import SpecKind
+from weatherproof.schemas.tuning import Options
 from weatherproof.schemas.verdicts import Producer
 
 Inside = Annotated[str, Field(pattern=r"^\w[\w.+!-]*(/\w[\w.+!-]*)*$")]
@@ -52,7 +53,11 @@ class Release(Model):
     """With its version and flags."""
     cpu: str | None
     device: str | None
+    tuned: Options = {}
+    """The options of ``tune``'s winner, if it was built with them."""
     source_id: str
+    ports_id: str = ""
+    """Hashes the names and order of what its kernel and monitors take and give."""
     basis: str
     """That of the verdict from which it was promoted."""
     closure: tuple[ReleasedSpec, ...]
@@ -91,5 +96,6 @@ class Promotion(Model):
     path: Path
     created: bool
     """False if this very release was there already."""
+    tuned: Options = {}
     warnings: tuple[str, ...] = ()
     caveats: tuple[str, ...] = ()

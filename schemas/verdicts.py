@@ -9,6 +9,7 @@ from weatherproof.schemas.errors import Problem
 from weatherproof.schemas.findings import Finding
 from weatherproof.schemas.precision import Precision
 from weatherproof.schemas.specs import Level, SpecKind
+from weatherproof.schemas.tuning import Options, describe
 
 Status = Literal["pass", "warn", "fail", "blocked", "cancelled", "error"]
 TestStatus = Literal["pass", "warn", "fail", "xfail", "not-applicable", "cancelled", "error"]
@@ -91,6 +92,8 @@ class Verdict(Model):
     """CUDA source was run on the CPU. This says nothing of any device."""
     precision: Precision = "float64"
     producer: Producer = "builtin"
+    tuned: Options = {}
+    """The options of ``tune``'s winner, with which it was built and run."""
     own_code: dict[str, OwnCode] = {}
     """By the spec that it stands for. All else in the kernel was generated."""
     authorship: Authorship | None = None
@@ -137,6 +140,7 @@ class Verdict(Model):
             where += f", written by {by.model} in {by.attempts} attempt{'s' * (by.attempts > 1)}"
         elif self.own_code:
             where += f", {self.producer} code for {' and '.join(self.own_code)}"
+        where += f", tuned: {describe(self.tuned)}" * bool(self.tuned and self.tests)
         return self._gist() + narrow + where + unreferenced
 
     def _gist(self) -> str:

@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from weatherproof.conductor.submissions import Submission, jobs
     from weatherproof.conductor.submitting import submit
     from weatherproof.conductor.surveying import probe_sites
+    from weatherproof.conductor.tuning.tuner import tune
     from weatherproof.conductor.watch.watching import watch
     from weatherproof.kernels.loaded import Kernel, State
     from weatherproof.schemas.errors import WeatherproofError
@@ -80,6 +81,7 @@ __all__ = [
     "run",
     "simulate",
     "submit",
+    "tune",
     "verify",
     "watch",
 ]
@@ -121,6 +123,7 @@ _HOMES = {
     "run": "conductor.running",
     "simulate": "conductor.simulating",
     "submit": "conductor.submitting",
+    "tune": "conductor.tuning.tuner",
     "verify": "conductor.integrity.verifying",
     "watch": "conductor.watch.watching",
 }

@@ -7,6 +7,7 @@ import typer
 
 import weatherproof
 from weatherproof.conductor.commands import shared
+from weatherproof.schemas.tuning import describe
 
 
 def command(
@@ -34,6 +35,7 @@ def command(
     address: Annotated[
         str | None, typer.Option(help="The Ray cluster on which it passed.", metavar="CLUSTER")
     ] = None,
+    tuning: shared.UseTuning = True,
     sites: shared.Sites = None,
     specs: shared.Specs = None,
     workspace: shared.WorkspaceFolder = Path("workspace"),
@@ -54,6 +56,7 @@ def command(
             workspace=workspace,
             releases=releases,
             allow_warn=allow_warn,
+            tuning=tuning,
             address=address,
         )
     if as_json:
@@ -62,6 +65,7 @@ def command(
     done = "Released" if made.created else "Already released:"
     lines = [
         f"{done} {made.spec_id} {made.release_id} for {made.target}",
+        *[f"  tuned: {describe(made.tuned)}"] * bool(made.tuned),
         *(f"  warning: {warning}" for warning in made.warnings),
         *(f"  caveat: {caveat}" for caveat in made.caveats),
         f"  see {made.path / 'README.md'}",

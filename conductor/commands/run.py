@@ -33,6 +33,7 @@ def command(
     force: shared.Force = False,
     keep_going: shared.KeepGoing = False,
     allow_warn: shared.AllowWarn = False,
+    tuning: shared.UseTuning = True,
     site: shared.SiteNames = None,
     toolchain: shared.Toolchains = None,
     address: shared.Address = None,
@@ -97,6 +98,7 @@ def command(
                 force=force,
                 keep_going=keep_going,
                 allow_warn=allow_warn,
+                tuning=tuning,
                 on_event=show,
             )
         except WeatherproofError as error:

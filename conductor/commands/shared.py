@@ -71,6 +71,9 @@ Toolchains = Annotated[
     typer.Option(help="Repeat it, or say `all`, to compare toolchains.", metavar="NAME"),
 ]
 AllowWarn = Annotated[bool, typer.Option("--allow-warn", help="Exit with 0 on a warning.")]
+UseTuning = Annotated[
+    bool, typer.Option("--tuning/--no-tuning", help="Use the options that `tune` has stored.")
+]
 Critics = Annotated[
     list[Path] | None,
     typer.Option(help="Run this file, which registers critics. Repeatable.", metavar="FILE.py"),

@@ -13,6 +13,7 @@ from weatherproof.conductor.commands import shared
 from weatherproof.conductor.commands.view import RunView, badge
 from weatherproof.conductor.commands.wording import explain
 from weatherproof.schemas.findings import with_unit
+from weatherproof.schemas.tuning import describe
 from weatherproof.schemas.verdicts import exit_code
 
 
@@ -34,8 +35,10 @@ def command(
     ] = "fortran_cpu",
     source: shared.SourceFolders = None,
     threads: Annotated[
-        int | None, typer.Option(help="OpenMP threads.", show_default="the target's", metavar="N")
+        int | None,
+        typer.Option(help="OpenMP threads.", show_default="as tuned, or the target's", metavar="N"),
     ] = None,
+    tuning: shared.UseTuning = True,
     allow_warn: shared.AllowWarn = False,
     site: shared.Site = None,
     toolchain: Annotated[
@@ -57,6 +60,7 @@ def command(
             target=target,
             sources=source or (),
             threads=threads,
+            tuning=tuning,
             every=every,
             out=out,
             site=site,
@@ -70,6 +74,7 @@ def command(
     if as_json:
         keys = ("status", "n_step", "dt", "time", "cell_steps_per_second", "device", "emulated")
         record = {key: getattr(result, key) for key in keys}
+        record["tuned"] = result.tuned
         record["out"] = result.out and str(result.out)
         record["findings"] = [json.loads(finding.model_dump_json()) for finding in result.findings]
         print(json.dumps(record))
@@ -95,6 +100,8 @@ def _describe(result: "weatherproof.Simulation", out: Path | None) -> None:
     lines += [Text()] * bool(lines) + [
         Text.assemble((result.status.upper(), badge(result.status).style), f"  {summary}")
     ]
+    if result.tuned:
+        lines.append(Text(f"tuned: {describe(result.tuned)}", "dim"))
     if result.out:
         lines.append(Text(f"fields: {shared.local(result.out)}", "dim"))
     for line in lines:

@@ -12,7 +12,7 @@ from typing import TypeVar
 from weatherproof.conductor import evidence
 from weatherproof.conductor.compiling import Compiled
 from weatherproof.conductor.context import Context
-from weatherproof.conductor.judging import comparison, regression, requirements
+from weatherproof.conductor.judging import comparison, regression, requirements, speed
 from weatherproof.conductor.judging.checked import Screening
 from weatherproof.conductor.judging.observation import Observation, refused
 from weatherproof.conductor.paper.desk import Desk, Question
@@ -138,12 +138,11 @@ class _Replay:
             except WeatherproofError as error:
                 self._seen[case.name] = Observation(problem=error.problem)
         released = regression.released(node.baseline, node.compiled.spec)
-        found: list[TestVerdict | None] = [
-            requirements.judge(
-                test, self._seen, peers if scheme.compares_targets(test) else {}, released
-            )
-            for test in scheme.tests
-        ]
+        found: list[TestVerdict | None] = []
+        for test in scheme.tests:
+            others = peers if scheme.compares_targets(test) else {}
+            untimed = requirements.judge(test, self._seen, others, released)
+            found.append(speed.judge_again(self.folder, test, untimed, self._seen))
         if peers:
             doomed = {case for test in scheme.tests if test.xfail for case in test.cases}
             compared = {name: one for name, one in self._seen.items() if name not in doomed}

@@ -69,7 +69,7 @@ async def judge(bench: Bench) -> TestVerdict | None:
     if (baseline := node.baseline) is None:
         return None
     spec, whole = node.compiled.spec, node.scheme
-    if not any(_is_shared(baseline, spec, case.name) for case in whole.cases):
+    if not any(is_shared(baseline, spec, case.name) for case in whole.cases):
         nothing = Finding(
             type="regression",
             status="warn",
@@ -146,7 +146,7 @@ def _written(spec: Spec, name: str) -> dict[str, str]:
     return {key: value.code for key, value in values.items()}
 
 
-def _is_shared(baseline: Baseline, spec: Spec, case: str) -> bool:
+def is_shared(baseline: Baseline, spec: Spec, case: str) -> bool:
     """Whether the release has the case, with the same text but for its spaces."""
     if (record := baseline.record.cases.get(case)) is None:
         return False
@@ -166,7 +166,7 @@ def _way_forward(spec: Spec) -> str:
 
 
 def _end_of(baseline: Baseline, spec: Spec, case: str) -> Snapshot | None:
-    return _read(baseline, case) if _is_shared(baseline, spec, case) else None
+    return _read(baseline, case) if is_shared(baseline, spec, case) else None
 
 
 def _read(baseline: Baseline, case: str) -> Snapshot:

@@ -91,7 +91,7 @@ def judge(
     alone = _Evaluation(test, cases, {}, released, scheme.precision)
     groups = _by_precision(test, scheme, peers).items()
     together = [_Evaluation(test, cases, group, released, width) for width, group in groups]
-    for requirement in test.require:
+    for requirement in (one for one in test.require if not one.timed):
         for evaluation in together if together and scheme.compared(requirement) else [alone]:
             findings += evaluation.check(requirement)
     statuses = {finding.status for finding in findings} or {"pass"}

@@ -117,6 +117,9 @@ def _never_or_no_longer(node: Node, rerun: str) -> WeatherproofError:
     verdict = read_record(folder / "verdict.json", Verdict)
     if last.ir_id != node.compiled.ir_id:
         changed = "the spec, a dependency or Weatherproof has changed"
+    elif verdict.tuned != node.placement.tuned:
+        changed = "its tuning has changed"
+        hint += "; or promote what passed, with `--no-tuning`" * (not verdict.tuned)
     elif last.source_id not in (None, node.source_id) or verdict.producer != node.producer:
         changed = "its source or the target has changed"
         hint += "; give both commands the same `--source` or `--producer`"

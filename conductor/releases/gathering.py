@@ -12,7 +12,7 @@ from packaging.version import Version
 from weatherproof.conductor.judging import regression
 from weatherproof.conductor.judging.observation import STATES_FILE
 from weatherproof.conductor.plan import Node
-from weatherproof.conductor.releases import examples
+from weatherproof.conductor.releases import examples, timing
 from weatherproof.conductor.releases.admitting import Admitted, case_files
 from weatherproof.conductor.releases.builds import Build, build_files
 from weatherproof.conductor.releases.examples import Sample
@@ -35,6 +35,7 @@ from weatherproof.schemas.targets import Libraries, Target
 _SPEC_FILES = ("controlled_spec.md", "tests.md", "deps.yaml")
 _OF_THE_VERDICT = {
     "spec_id", "spec_kind", "spec_version", "target", "precision", "producer", "cpu", "device",
+    "tuned",
 }  # fmt: skip
 
 
@@ -69,6 +70,7 @@ def package(closure: Sequence[Node], admitted: Admitted, source: Files) -> dict[
         promoted=datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
         compiler=str(verdict.compiler),
         source_id=root.source.name,
+        ports_id=timing.ports_id(root.scheme),
         basis=root.basis,
         closure=tuple(
             ReleasedSpec(
@@ -88,6 +90,7 @@ def package(closure: Sequence[Node], admitted: Admitted, source: Files) -> dict[
     return {
         **library(record, spec.metadata, target, face, source, samples),
         **{name: content for _, name, content in ends.values()},
+        **_timed_inputs(root, stored.folder),
         **_specs_and_evidence(closure, admitted),
         "evidence/target.json": f"{target.model_dump_json(indent=2)}\n".encode(),
         RECORD: f"{record.model_dump_json(indent=2)}\n".encode(),
@@ -133,6 +136,14 @@ def _samples(node: Node, run: Path) -> list[Sample]:
         message = f"no case of `{node.spec_id}` runs to its end, so nothing shows that it works"
         raise WeatherproofError("not_certified", message, hint="add a test that is no `xfail`")
     return samples
+
+
+def _timed_inputs(node: Node, run: Path) -> dict[str, bytes]:
+    """A later kernel may take other inputs, and must still be timed against this one."""
+    files: dict[str, bytes] = {}
+    for case in sorted(timing.timed_cases(node.scheme)):
+        files |= timing.kept_input(case, case_files(run / "cases" / case)["case.bin"])
+    return files
 
 
 def _places(closure: Sequence[Node]) -> Callable[[str], str]:

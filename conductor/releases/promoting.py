@@ -32,6 +32,7 @@ def promote(
     workspace: PathLike = "workspace",
     releases: PathLike = "releases",
     allow_warn: bool = False,
+    tuning: bool = True,
     address: str | None = None,
 ) -> Promotion:
     """Publish a spec whose whole closure has passed, as source that builds with no Python.
@@ -41,7 +42,8 @@ def promote(
     project = Project(specs)
     root = project.find(spec)
     _refuse_what_has_no_library(project, root, target)
-    placements = project.place([target], [site] if site else None, sites, toolchain or ())
+    named = [site] if site else None
+    placements = project.place([target], named, sites, toolchain or (), tuning=tuning)
     options = Options(producer=producer)
     campaign = campaign_for(project, [root], placements, options, releases, sources=sources)
     refuse_unaccepted(campaign.closure, "promote")
@@ -61,6 +63,7 @@ def promote(
         releases=str(releases) != "releases" and releases,
         address=address,
     )
+    rerun += " --no-tuning" * (not tuning)
     if not Path(workspace, "workspace.json").exists():
         message = f"nothing has been run in the workspace `{workspace}`"
         raise WeatherproofError("not_certified", message, hint=f"run `{rerun}`")
@@ -73,7 +76,7 @@ def promote(
             store.replace(store.root / RELEASED / str(stored.verdict.basis), f"{root.spec_id}\n")
 
     # A target that is validated at several sites must pass at all, and is released from the first.
-    closure = [node for node in nodes if node.placement is placements[0]]
+    closure = [node for node in nodes if node.placement.key == placements[0].key]
     source, metadata = source_of(closure[-1]), root.metadata
     path = (metadata.spec_kind, metadata.domain, metadata.family, root.spec_id, target)
     release, created = Shelf(Path(releases)).publish(

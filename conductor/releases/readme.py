@@ -11,6 +11,7 @@ from weatherproof.kernels.fortran.text import Text
 from weatherproof.schemas.graph import AXES
 from weatherproof.schemas.releases import Release
 from weatherproof.schemas.specs import Metadata
+from weatherproof.schemas.tuning import describe
 
 _ENDS = {"p": "is periodic", "w": "lies between walls, at which the scheme applies its own rules"}
 
@@ -55,6 +56,8 @@ def readme(record: Release, metadata: Metadata, face: Face, build: Build, sample
                     "- It was validated on the cases in its `tests.md`, with one compiler on one "
                     "machine. Run the example wherever you build it."
                 ),
+                *[f"- It was tuned for that machine: `{describe(record.tuned)}`."]
+                * bool(record.tuned),
                 *[_OWN_CODE] * (build.layout.own and record.producer != "model"),
                 *(
                     f"- Before your model ends, call `{FINALISE}(status, message)` of the module "

@@ -19,7 +19,7 @@ _HOMES = {
     "a problem's controlled_spec.md, or a component's tests.md": ("axis", "sample"),
     "a component's tests.md": ("apply",),
     "tests.md": ("drift", "order", "each", "cross_target", "regression"),
-    "a test's `require`, as a whole requirement": ("near",),
+    "a test's `require`, as a whole requirement": ("near", "speedup"),
     "the head of a sweep, as in `for k in upward(z):`": ("upward", "downward"),
 }
 _ABSENT = {

@@ -153,7 +153,8 @@ def compile_test(
         head = test.model_dump(include={"name", "level", "cases", "needs", "location"})
         return Test(**head, xfail=check, xfail_quantity=quantity)
     operands = [operand for requirement in requirements for operand in requirement.operands]
-    if not looks_at(scope.trace, operands, ("state", "result", "clock")):
+    timed = any(requirement.timed for requirement in requirements)
+    if not (timed or looks_at(scope.trace, operands, ("state", "result", "clock"))):
         raise WeatherproofError(
             "test_cannot_fail",
             f"`{test.name}` does not look at anything that the kernel computes",
@@ -202,6 +203,8 @@ def _requirement(scope: Scope, source: Source, test: TestSource) -> Requirement:
     relations: tuple[Relation, ...]
     with local.at(node):
         match node:
+            case ast.Compare(left=ast.Call(func=ast.Name(id="speedup"))):
+                return _required_speed(local, node)
             case ast.Compare() if all(type(op) in RELATION_SIGNS for op in node.ops):
                 operands = _operands(local, [node.left, *node.comparators], scalar)
                 relations = tuple(RELATION_SIGNS[type(op)] for op in node.ops)
@@ -230,6 +233,29 @@ def _requirement(scope: Scope, source: Source, test: TestSource) -> Requirement:
         relations=relations,
         unit=str(dimension or DIMENSIONLESS),
         location=local.locate(node),
+    )
+
+
+def _required_speed(scope: Scope, node: ast.Compare) -> Requirement:
+    hint = "write `speedup() >= 0.9`, to be at least 0.9 times as fast as the release"
+    match node:
+        case ast.Compare(
+            left=ast.Call(args=[], keywords=[]),
+            ops=[ast.GtE() | ast.Gt() as sign],
+            comparators=[ast.Constant(value=int(least) | float(least))],
+        ) if least > 0:
+            limit = scope.trace.own(_operands(scope, node.comparators, scalar)[0]).node
+        case _:
+            raise SpecError("bad_test", "`speedup()` must be held above a positive number", hint)
+    return Requirement(
+        text=scope.quote(node),
+        operands=(limit, limit),
+        measured=0,
+        quantity=scope.quote(node.left),
+        relations=(RELATION_SIGNS[type(sign)],),
+        unit=str(DIMENSIONLESS),
+        location=scope.locate(node),
+        timed=True,
     )
 
 

@@ -1,0 +1,39 @@
+"""What ``tune`` tries: each option by its key in a target's profile, the most promising first."""
+
+from collections.abc import Collection
+
+from weatherproof.schemas.targets import Target
+from weatherproof.schemas.tuning import Setting
+
+Space = dict[str, tuple[Setting, ...]]
+
+SEARCHED: dict[str, Space] = {
+    "fortran": {
+        "lowering.columns": (0, 32, 64, 128, 256),
+        "lowering.steps_per_sweep": (1, 4, 8, 16),
+        "lowering.store_above": (0, 3, 12, 40),
+        "lowering.strip": (128, 256, 512, 1024),
+        "lowering.band": (16, 32, 64, 256),
+        "lowering.rows": (8, 16, 64),
+        "lowering.fuse_below": (0, 1000),
+        "lowering.calls_apart": (False, True),
+        "lowering.cache_kib": (512, 1536, 12288),
+    },
+    "cuda": {
+        "lowering.store_above": (25, 100, 400, 1600, 10**6),
+        "block.x": (32, 128, 256),
+        "block.y": (1, 2, 8),
+        "block.levels": (4, 16),
+    },
+}
+"""The target's own value is always tried too. One that changes no source costs no build."""
+LEFT_OUT: dict[str, str] = {}
+"""Options that no back end searches, and why."""
+
+
+def space_of(target: Target, slots: int, pinned: Collection[str]) -> Space:
+    """Threads come first, since the best tiles depend on them."""
+    counts = (*(1 << n for n in range(slots.bit_length()) if slots > 1 << n >= slots // 8), slots)
+    space: Space = {"threads": counts} if target.backend == "fortran" else {}
+    space |= SEARCHED[target.backend]
+    return {key: values for key, values in space.items() if key not in pinned}

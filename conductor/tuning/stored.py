@@ -1,0 +1,87 @@
+"""The winners that a workspace keeps, and how one changes a node."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pydantic import ValidationError
+
+from weatherproof.conductor.project import Placement
+from weatherproof.conductor.workspace import damaged, read_record
+from weatherproof.schemas.targets import Target
+from weatherproof.schemas.tuning import Setting, Tuning
+
+if TYPE_CHECKING:
+    from weatherproof.conductor.plan import Node
+
+
+_FOLDER = "tuned"
+
+
+def folder_of(node: "Node") -> Path:
+    return node.root / _FOLDER / node.spec_id / node.pipeline.name
+
+
+def tuned_specs(root: Path, placement: Placement) -> set[str]:
+    """Those that may have a winner. A large plan then asks the disk nothing of the others."""
+    if isinstance(placement.tuning, Tuning):
+        return {placement.tuning.spec_id}
+    return {path.name for path in root.glob(f"{_FOLDER}/*") if placement.tuning}
+
+
+def path_of(untuned: "Node") -> Path:
+    return folder_of(untuned) / f"{untuned.binary_id}.json"
+
+
+def setting(target: Target, key: str) -> Setting:
+    group, _, name = key.rpartition(".")
+    value: Setting = getattr(getattr(target, group) if group else target, name)
+    return value
+
+
+def with_options(target: Target, options: Mapping[str, Setting]) -> Target:
+    """Raises ``ValidationError`` if they do not go together."""
+    changed = target.model_dump()
+    for key, value in options.items():
+        group, _, name = key.rpartition(".")
+        (changed.setdefault(group, {}) if group else changed)[name] = value
+    return Target.model_validate(changed)
+
+
+def variant(untuned: "Node", options: Mapping[str, Setting]) -> "Node":
+    target = with_options(untuned.placement.target, options)
+    return replace(untuned, placement=replace(untuned.placement, target=target, tuned={**options}))
+
+
+def lapsed(untuned: "Node", tuning: Tuning) -> str | None:
+    """Why a winner does not hold for the node as it is now."""
+    if untuned.fingerprint is None:
+        return "the site has changed in sites.yaml, and has not been probed since"
+    machine, threads = untuned.fingerprint.machine, tuning.options.get("threads") or 1
+    if tuning.binary_id != untuned.binary_id:
+        if tuning.kernel_id != untuned.compiled.kernel_id:
+            return "the kernel has changed"
+        if tuning.cpu != machine.cpu or tuning.gpu not in (None, str(machine.gpu)):
+            return "it is for other hardware"
+        if tuning.compiler != untuned.compiler:
+            return "the compiler or its flags have changed"
+        return "the target's profile, the toolchain or Weatherproof's generator has changed"
+    if pinned := sorted(untuned.placement.pinned & tuning.options.keys()):
+        return f"the target's profile now sets `{pinned[0]}`"
+    if threads > machine.slots:
+        return f"it needs {threads} threads, and the site has slots for {machine.slots}"
+    return None
+
+
+def tuned(node: "Node") -> "Node":
+    """The node with the options that won for its kernel, tools and processors; if any did."""
+    tuning = node.placement.tuning
+    if tuning is True and path_of(node).exists():
+        tuning = read_record(path_of(node), Tuning)
+    if isinstance(tuning, bool) or tuning.spec_id != node.spec_id or lapsed(node, tuning):
+        return node
+    try:
+        return variant(node, tuning.options)
+    except ValidationError as error:
+        raise damaged(path_of(node), f"options: {error.errors()[0]['msg']}") from None
