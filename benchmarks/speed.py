@@ -63,7 +63,7 @@ class Work:
 
 SMALL = Work("swe", "Shallow water, 256²", "shallow_water2d_flat", {"nx": 256, "ny": 256}, 512)
 LARGE = Work("swe", "Shallow water, 2048²", "shallow_water2d_flat", {"nx": 2048, "ny": 2048}, 16)
-HEAT = Work("heat", "Heat, 256³", "heat3d", {"nx": 256, "ny": 256, "nz": 256}, 48)
+HEAT = Work("heat", "Heat, 256³", "heat3d", {"nx": 256, "ny": 256, "nz": 256}, 64)
 CHANNEL = Work(
     "channel", "Channel, 1024²", "shallow_water2d_channel", {"nx": 1024, "ny": 1024, "eta0": 30},
     12, ("numba",),

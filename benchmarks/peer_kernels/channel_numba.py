@@ -17,25 +17,47 @@ helper = nb.njit(_nrt=False, **FLAGS)  # or each view of a row is reference-coun
 
 
 @helper
-def edges(behind, here, ahead, low, high, count):
-    for i in range(count):
-        a, b = here[i] - behind[i], ahead[i] - here[i]
-        half = min(max(0.25 * (a + b), min(0.0, max(a, b))), max(0.0, min(a, b)))
-        low[i], high[i] = here[i] - half, here[i] + half
+def limited(behind, here, ahead):
+    """A cell's values at its lower and upper edges."""
+    a, b = here - behind, ahead - here
+    half = min(max(0.25 * (a + b), min(0.0, max(a, b))), max(0.0, min(a, b)))
+    return here - half, here + half
 
 
 @helper
-def rusanov(h0, m0, t0, h1, m1, t1, fh, fm, ft, count):
+def rusanov(h0, m0, t0, h1, m1, t1):
     """Twice the flux of depth, normal momentum and tangential momentum."""
+    both = 1 / (h0 * h1)
+    u0, u1 = m0 * h1 * both, m1 * h0 * both
+    s = max(abs(u0) + np.sqrt(G * h0), abs(u1) + np.sqrt(G * h1))
+    return (
+        m0 + m1 - s * (h1 - h0),
+        m0 * u0 + m1 * u1 + 0.5 * G * (h0 * h0 + h1 * h1) - s * (m1 - m0),
+        t0 * u0 + t1 * u1 - s * (t1 - t0),
+    )
+
+
+@helper
+def edges(behind, here, ahead, low, high, count):
     for i in range(count):
-        both = 1 / (h0[i] * h1[i])
-        u0, u1 = m0[i] * h1[i] * both, m1[i] * h0[i] * both
-        s = max(abs(u0) + np.sqrt(G * h0[i]), abs(u1) + np.sqrt(G * h1[i]))
-        pressure = 0.5 * G * (h0[i] * h0[i] + h1[i] * h1[i])
-        mass = m0[i] + m1[i] - s * (h1[i] - h0[i])
-        normal = m0[i] * u0 + m1[i] * u1 + pressure - s * (m1[i] - m0[i])
-        tangential = t0[i] * u0 + t1[i] * u1 - s * (t1[i] - t0[i])
-        fh[i], fm[i], ft[i] = mass, normal, tangential
+        low[i], high[i] = limited(behind[i], here[i], ahead[i])
+
+
+@helper
+def x_faces(h0, u0, v0, h1, u1, v1, fh, fu, fv, count):
+    for i in range(count):
+        fh[i], fu[i], fv[i] = rusanov(h0[i], u0[i], v0[i], h1[i], u1[i], v1[i])
+
+
+@helper
+def y_faces(ha, hb, hc, ua, ub, uc, va, vb, vc, h0, u0, v0, fh, fu, fv, count):
+    """Between rows a and b. The upper edge of row a is replaced by that of row b."""
+    for i in range(count):
+        h1, h = limited(ha[i], hb[i], hc[i])
+        u1, u = limited(ua[i], ub[i], uc[i])
+        v1, v = limited(va[i], vb[i], vc[i])
+        fh[i], fv[i], fu[i] = rusanov(h0[i], v0[i], u0[i], h1, v1, u1)
+        h0[i], u0[i], v0[i] = h, u, v
 
 
 @helper
@@ -72,34 +94,32 @@ def close(rows, j, n):
 
 
 @helper
-def northward(source, j, low, highs, fluxes, n):
-    """The flux between rows j and j + 1, given the upper edge of row j."""
+def northward(source, j, upper, f, n):
     a, b, c = row(source, j), row(source, j + 1), row(source, j + 2)
-    high, f = highs[j % 2], fluxes[j % 2]
-    for m in range(3):
-        edges(a[m, 2:], b[m, 2:], c[m, 2:], low[m], highs[(j + 1) % 2, m], n)
-    rusanov(high[0], high[2], high[1], low[0], low[2], low[1], f[0], f[2], f[1], n)
+    y_faces(
+        a[0, 2:], b[0, 2:], c[0, 2:], a[1, 2:], b[1, 2:], c[1, 2:], a[2, 2:], b[2, 2:], c[2, 2:],
+        upper[0], upper[1], upper[2], f[0], f[1], f[2], n,
+    )  # fmt: skip
 
 
 @helper
 def advance_row(stage, j, first, q, source, out, total, work, dt, n):
-    low, high, fx = work[0], work[1], work[2]
-    highs, fluxes = work[3 + 4 * stage : 5 + 4 * stage], work[5 + 4 * stage : 7 + 4 * stage]
+    low, high, fx, own = work[0], work[1], work[2], work[3 + 3 * stage :]
+    upper, south, north = own[2], own[(j - 1) % 2], own[j % 2]
     if first:
         a, b, c = row(source, j - 2), row(source, j - 1), row(source, j)
         for m in range(3):
-            edges(a[m, 2:], b[m, 2:], c[m, 2:], low[m], highs[(j - 1) % 2, m], n)
-        northward(source, j - 1, low, highs, fluxes, n)
-    northward(source, j, low, highs, fluxes, n)
+            edges(a[m, 2:], b[m, 2:], c[m, 2:], low[m], upper[m], n)
+        northward(source, j - 1, upper, south, n)
+    northward(source, j, upper, north, n)
     here = row(source, j)
     for m in range(3):
         edges(here[m], here[m, 1:], here[m, 2:], low[m], high[m], n + 2)
-    rusanov(
+    x_faces(
         high[0], high[1], high[2], low[0, 1:], low[1, 1:], low[2, 1:], fx[0], fx[1], fx[2], n + 1
     )
     f = F0 + BETA * LENGTH * ((j + 0.5) / n - 0.5)
     old, new, sums = row(q, j), row(out, j), row(total, j)
-    south, north = fluxes[(j - 1) % 2], fluxes[j % 2]
     for m, turn, other in ((0, 0.0, 0), (1, f, 2), (2, -f, 1)):
         update(
             stage, old[m, 2:], fx[m], south[m], north[m], turn, here[other, 2:], sums[m],
@@ -142,7 +162,7 @@ def build(shape, threads, variant, dt):
         raw = np.ones(np.prod(size) + 8)
         return raw[-(raw.ctypes.data // 8) % 8 :][: np.prod(size)].reshape(size)
 
-    states, works = [rows(n + 4), rows(n + 4)], rows(threads, 19)
+    states, works = [rows(n + 4), rows(n + 4)], rows(threads, 15)
     if variant == "wavefront":
         rings, totals = rows(threads, 3, 6), rows(threads, 7)
 
