@@ -14,6 +14,7 @@ from weatherproof.kernels.fortran.module import print_module
 from weatherproof.kernels.fortran.routines import print_explained
 from weatherproof.kernels.fortran.text import Text
 from weatherproof.kernels.lowering import lower
+from weatherproof.kernels.lowering.columns import sets_calls_apart, vectorise_across_columns
 from weatherproof.kernels.lowering.opaque import Served
 from weatherproof.kernels.lowering.record import render
 from weatherproof.schemas.compilers import FAMILIES
@@ -49,6 +50,7 @@ def generate(
     """``calls`` are left to routines. ``endings`` are modules, each with a routine to call last."""
     name = kernel.name
     plans = {"kernel": lower(kernel, target.lowering, calls or {})}
+    vectorise_across_columns(plans["kernel"], target)
     purpose = f"{'One step' if kernel.stepping else 'The tested instances'} of {name}."
     files = {
         "kernel.f90": print_module(
@@ -65,6 +67,8 @@ def generate(
     )
     options = target.lowering.model_dump() | {"store_above": target.lowering.threshold}
     options["vector_maths"] = target.vector_maths
+    options["calls_apart"] = sets_calls_apart(target)
+    options["columns"] = next(iter(plans["kernel"].block.values()), 0)
     files["lowering_plan.yaml"] = render(plans, options)
     return {file: text.encode() for file, text in files.items()}
 

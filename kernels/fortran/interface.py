@@ -47,10 +47,8 @@ class InterfacePrinter:
             text.line(_HANDLE, _SELF, *["integer :: i"] * bool(arrays))
             text.blank()
             text.line("call c_f_pointer(handle, self)")
-            if arrays:
-                with text.block(f"do i = 1, {arrays}", "end do"):
-                    values = "self%storage(i)%values"
-                    text.line(f"if (associated({values})) deallocate({values})")
+            release(text, self.shapes)
+            text.line(*["call release_workers(self)"] * bool(self.shapes.plan.block))
             text.line("deallocate(self)")
 
     def _listed(self, stores: Sequence[Store]) -> str:
@@ -101,7 +99,12 @@ class InterfacePrinter:
             text.line(
                 *(f"{shapes.section(s)} = scalars({n})" for n, s in enumerate(ports.scalars, 1))
             )
-            self._reserve()
+            if shapes.plan.block:
+                held = {*ports.constants, *ports.arguments, *ports.results}
+                reserve(text, shapes, [store for store in shapes.arrays() if store in held])
+                text.line("call reserve_workers(self, status)")
+            else:
+                reserve(text, shapes, shapes.arrays())
             with text.block("if (status /= 0) then", "end if"):
                 text.line(
                     "call finalise(c_loc(self))", "handle = c_null_ptr", "status = -1", "return"
@@ -110,24 +113,6 @@ class InterfacePrinter:
                 with self._sizes():
                     self._move("take", "constants", ports.constants)
             text.line("handle = c_loc(self)")
-
-    def _reserve(self) -> None:
-        text, shapes = self.text, self.shapes
-        if shapes.padded is None:
-            return
-        with self._sizes():
-            text.line(
-                f"self%row_end = padded({', '.join(shapes.ends(shapes.padded, padding=False))})"
-            )
-            for number, store in enumerate(shapes.arrays(), 1):
-                lows, highs = zip(*map(shapes.ends, axes_of(store.place)), strict=True)
-                ends = f"[{', '.join(lows)}], [{', '.join(highs)}]".replace(
-                    "row_end", "self%row_end"
-                )
-                text.line(
-                    f"call reserve_{len(lows)}d(self%{shapes.name(store)}, self%storage, {number}, "
-                    f"{ends}, status)"
-                )
 
     def _advance(self) -> None:
         text, ports, stepping = self.text, self.ports, self.program.stepping
@@ -175,3 +160,32 @@ def swap(text: Text, shapes: Shapes, pairs: Sequence[tuple[Store, Store]]) -> No
         names = [f"self%{shapes.name(store)}" for store in (old, new)]
         rank = len(axes_of(old.place))
         text.line(f"call swap_{rank}d({', '.join(names)})" if rank else " = ".join(names))
+
+
+def reserve(text: Text, shapes: Shapes, stores: Sequence[Store]) -> None:
+    if shapes.padded is None:
+        return
+    sizes = (f"n{AXES[a]} => self%n{AXES[a]}" for a in axes_of(shapes.plan.program.topology))
+    with text.block(f"associate ({', '.join(sizes)})", "end associate"):
+        text.line(f"self%row_end = padded({', '.join(shapes.ends(shapes.padded, padding=False))})")
+        for number, store in enumerate(stores, 1):
+            lows, highs = zip(*map(shapes.ends, axes_of(store.place)), strict=True)
+            ends = f"[{', '.join(lows)}], [{', '.join(highs)}]".replace("row_end", "self%row_end")
+            text.line(
+                f"call reserve_{len(lows)}d(self%{shapes.name(store)}, self%storage, {number}, "
+                f"{ends}, status)"
+            )
+
+
+def release(text: Text, shapes: Shapes) -> None:
+    if arrays := len(shapes.arrays()):
+        with text.block(f"do i = 1, {arrays}", "end do"):
+            values = "self%storage(i)%values"
+            text.line(f"if (associated({values})) deallocate({values})")
+
+
+def zeroed_results(shapes: Shapes) -> list[str]:
+    """A component that is refused gives zeros, not what it made of bad input."""
+    plan = shapes.plan
+    results = plan.ports.results if plan.ports.guards and not plan.program.stepping else []
+    return [f"self%{shapes.name(result)} = 0.0_dp" for result in results]

@@ -2,8 +2,14 @@
 
 from collections.abc import Sequence
 
+from weatherproof.kernels.fortran import blocks
 from weatherproof.kernels.fortran.boundaries import print_fill
-from weatherproof.kernels.fortran.interface import ENTRY_POINTS, InterfacePrinter, swap
+from weatherproof.kernels.fortran.interface import (
+    ENTRY_POINTS,
+    InterfacePrinter,
+    swap,
+    zeroed_results,
+)
 from weatherproof.kernels.fortran.nest import print_nest
 from weatherproof.kernels.fortran.routines import NAMES, REFUSAL, print_call, print_refusal
 from weatherproof.kernels.fortran.shapes import Shapes
@@ -25,6 +31,8 @@ def print_module(
     text, names = Text(), Names()
     foreign = [call.served.signature.module for call in plan.invocations()]
     for name in (module, *SUPPORT, *foreign, *(NAMES if foreign else ())):
+        names.of(name, name)
+    for name in blocks.NAMES if plan.block else ():
         names.of(name, name)
     shapes = Shapes(plan, names, precision)
     for store in plan.stores:
@@ -52,6 +60,8 @@ def print_module(
     with text.block("contains", f"end module {module}"):
         text.blank()
         InterfacePrinter(text, shapes, prefix).print()
+        if plan.block:
+            blocks.BlockPrinter(text, shapes).print()
         _step(text, shapes, routines)
         for action, name in routines.items():
             if isinstance(action, Nest):
@@ -97,6 +107,8 @@ def _kernel_type(text: Text, shapes: Shapes) -> None:
         if shapes.arrays():
             storage = f"type(storage_t) :: storage({len(shapes.arrays())})"
             text.annotated(storage, "owns what the fields point to")
+        if shapes.plan.block:
+            text.annotated(blocks.WORKERS, "one for each thread")
         if shapes.plan.invocations():
             text.annotated(REFUSAL, "once it is set, a step calls no more routines")
         for store in shapes.plan.stores:
@@ -111,7 +123,8 @@ def _kernel_type(text: Text, shapes: Shapes) -> None:
 
 def _step(text: Text, shapes: Shapes, routines: dict[Action, str]) -> None:
     plan = shapes.plan
-    with text.block("subroutine step(self, status)", "end subroutine step"):
+    name = "step_block" if plan.block else "step"
+    with text.block(f"subroutine {name}(self, status)", f"end subroutine {name}"):
         text.line("type(kernel_t), intent(inout) :: self", "integer(c_int), intent(out) :: status")
         text.declare("integer", (n for action, n in routines.items() if isinstance(action, Repeat)))
         text.blank()
@@ -121,9 +134,9 @@ def _step(text: Text, shapes: Shapes, routines: dict[Action, str]) -> None:
         for status, broken in plan.ports.guards:
             text.line(f"if (status == 0 .and. {shapes.section(broken)} > 0.0_dp) status = {status}")
         undo = [" = ".join(reversed(_sides(shapes, pick))) for pick in plan.undo]
-        if plan.ports.guards and not plan.program.stepping:
+        if (zeros := zeroed_results(shapes)) and not plan.block:
             text.comment("A component that is refused gives zeros, not what it made of bad input.")
-            undo += [f"self%{shapes.name(result)} = 0.0_dp" for result in plan.ports.results]
+            undo += zeros
         if undo:
             with text.block("if (status /= 0) then", "end if"):
                 text.line(*undo)

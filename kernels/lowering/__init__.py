@@ -6,6 +6,7 @@ from weatherproof.kernels.lowering.halos import fit_halos
 from weatherproof.kernels.lowering.inline import inline
 from weatherproof.kernels.lowering.opaque import Served
 from weatherproof.kernels.lowering.plan import Plan
+from weatherproof.kernels.lowering.reusing import reuse_terms
 from weatherproof.kernels.lowering.schedule import schedule
 from weatherproof.schemas.graph import Program
 from weatherproof.schemas.targets import Lowering
@@ -14,5 +15,5 @@ from weatherproof.schemas.targets import Lowering
 def lower(program: Program, options: Lowering, calls: Mapping[int, Served] | None = None) -> Plan:
     """``calls`` are the instances that routines serve. Every other is inlined."""
     flat = inline(program, calls or {})
-    actions = schedule(flat, program.topology, options)
+    actions = reuse_terms(schedule(flat, program.topology, options), options)
     return fit_halos(program, flat, actions)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from weatherproof.kernels.lowering.inline import Flat
@@ -138,8 +138,8 @@ class Plan:
     stores: list[Store]
     undo: list[Pick]
     """The wall faces of the state as a step found them, to be put back if it fails."""
-    block: int = 0
-    """If not 0, the actions are done to this many columns at a time, each block by one thread."""
+    block: dict[int, int] = field(default_factory=dict)
+    """If one thread does all the actions to a block of columns: its size, along each axis cut."""
 
     def invocations(self) -> list[Invocation]:
         calls = (action for action in walk(self.actions) if isinstance(action, Invocation))

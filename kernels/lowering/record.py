@@ -31,10 +31,12 @@ def render(plans: Mapping[str, Plan], options: Mapping[str, object], *, tiled: b
 def describe(plan: Plan, *, tiled: bool = True) -> dict[str, object]:
     program = plan.program
     inlined = (program.functions[number] for number in sorted(plan.ports.inlined)[:-1])
+    block = {AXES[axis]: size for axis, size in plan.block.items()}
     return {
         "inlined": list(dict.fromkeys(f"{f.spec_id}.{f.name}" for f in inlined)),
         "halo": {AXES[a]: plan.halo[a] for a in range(3) if program.topology[a] != "-"},
         "arrays": [store.name for store in plan.stores if store.place != SCALAR],
+        **({"columns_in_a_block": block} if block else {}),
         "actions": [_action(action, tiled) for action in plan.actions],
     }
 

@@ -10,6 +10,8 @@ def draw_lowering(random):
     if random.random() < 0.25:
         sizes = {}  # whole vectors need longer rows
     store_above, fuse_below = random.choice([0, 0, 2, 6, 10**6]), random.choice([0, 10**6, 10**6])
+    sizes["columns"] = random.choice([None, 0, 1, 2, 3])
+    sizes["calls_apart"] = random.random() < 0.8
     return Lowering(**sizes, store_above=store_above, fuse_below=fuse_below)
 
 
