@@ -50,6 +50,8 @@ class Lowering(Model):
     """
     cache_kib: int = Field(default=4096, ge=1, le=1 << 20)
     """The cache that a thread may fill with the rows that those steps are working on."""
+    fuse_monitors: bool = True
+    """In a step that ends in a frame, the monitors take the new state while it is in cache."""
 
     @property
     def threshold(self) -> int:

@@ -27,7 +27,7 @@ SEARCHED: dict[str, Space] = {
     },
 }
 """The target's own value is always tried too. One that changes no source costs no build."""
-LEFT_OUT: dict[str, str] = {}
+LEFT_OUT = {"lowering.fuse_monitors": "the time that is measured leaves out the monitors"}
 """Options that no back end searches, and why."""
 
 

@@ -8,20 +8,17 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from weatherproof.kernels.backend import Files, Toolbox
-from weatherproof.kernels.fortran import widening
-from weatherproof.kernels.fortran.interface import ENTRY_POINTS
+from weatherproof.kernels.fortran.main import harness_source, print_main
 from weatherproof.kernels.fortran.module import print_module
-from weatherproof.kernels.fortran.routines import print_explained
-from weatherproof.kernels.fortran.text import Text
 from weatherproof.kernels.lowering import lower
 from weatherproof.kernels.lowering.columns import sets_calls_apart, vectorise_across_columns
 from weatherproof.kernels.lowering.opaque import Served
 from weatherproof.kernels.lowering.record import render
+from weatherproof.kernels.lowering.sharing import are_fused, lower_monitors, show_new_state
 from weatherproof.schemas.compilers import FAMILIES
 from weatherproof.schemas.errors import WeatherproofError
 from weatherproof.schemas.graph import Program
 from weatherproof.schemas.jobs import Compiler, Job, JobResult, Language
-from weatherproof.schemas.precision import Precision
 from weatherproof.schemas.targets import Target
 
 LANGUAGE: Language | None = "fortran"
@@ -32,9 +29,6 @@ _ORDER = ("kernel.f90", "monitors.f90", "harness.f90", "main.f90")
 _BINARY = "runner"
 _LIBRARY = "kernel.so"
 _REPORT = "vectorised.txt"
-_ENDING_FAILED = (
-    """write(error_unit, "(2a)") "weatherproof: finalise reported error -1: ", trim(message)"""
-)
 _STRICT = (
     "-std=f2018", "-fopenmp", "-pedantic", "-Wall", "-Wno-unused-dummy-argument", "-Werror",
 )  # fmt: skip
@@ -51,6 +45,8 @@ def generate(
     name = kernel.name
     plans = {"kernel": lower(kernel, target.lowering, calls or {})}
     vectorise_across_columns(plans["kernel"], target)
+    if target.lowering.fuse_monitors and target.precision == "float64":
+        show_new_state(plans["kernel"])
     purpose = f"{'One step' if kernel.stepping else 'The tested instances'} of {name}."
     files = {
         "kernel.f90": print_module(
@@ -58,55 +54,19 @@ def generate(
         )
     }
     if monitors is not None:
-        plans["monitors"] = lower(monitors, target.lowering)
+        plans["monitors"] = lower_monitors(monitors, plans["kernel"], target.precision)
         purpose = f"What the critics watch in {name}."
         files["monitors.f90"] = print_module(plans["monitors"], "monitors", "_monitors", purpose)
-    files["harness.f90"] = Path(__file__).with_name("harness.f90").read_text()
-    files["main.f90"] = _main(
-        f"{name}_kernel", target.precision, endings, watched=monitors is not None, calls=bool(calls)
-    )
+    fused = monitors is not None and are_fused(plans["monitors"], plans["kernel"])
+    files["harness.f90"] = harness_source()
+    files["main.f90"] = print_main(plans, target.precision, endings, calls=bool(calls), fused=fused)
     options = target.lowering.model_dump() | {"store_above": target.lowering.threshold}
     options["vector_maths"] = target.vector_maths
     options["calls_apart"] = sets_calls_apart(target)
     options["columns"] = next(iter(plans["kernel"].block.values()), 0)
+    options["fuse_monitors"] = fused
     files["lowering_plan.yaml"] = render(plans, options)
     return {file: text.encode() for file, text in files.items()}
-
-
-def _main(
-    module: str,
-    precision: Precision,
-    endings: Sequence[tuple[str, str]],
-    *,
-    watched: bool,
-    calls: bool,
-) -> str:
-    wide = widening.WIDENED if precision != "float64" else {}
-    text, elsewhere = Text(), [*wide, *["advance"] * calls]
-    if calls:
-        print_explained(text, module)
-    tables = [f"kernel_t({', '.join(wide.get(name, name) for name in ENTRY_POINTS)})"]
-    with text.block("program main", "end program main"):
-        text.line("use weatherproof_harness, only: kernel_t, serve")
-        text.line(f"use {module}, only: {', '.join(n for n in ENTRY_POINTS if n not in elsewhere)}")
-        text.line(*["use explained, only: advance => advance_and_explain"] * calls)
-        for number, (home, routine) in enumerate(endings, 1):
-            text.line(f"use {home}, only: ending_{number} => {routine}")
-        text.line(*["use, intrinsic :: iso_fortran_env, only: error_unit"] * bool(endings))
-        if wide:
-            text.line(f"use {widening.MODULE}, only: {', '.join(wide.values())}")
-        if watched:
-            text.line("use monitors, only: " + ", ".join(f"m_{n} => {n}" for n in ENTRY_POINTS))
-            tables.append(f"kernel_t({', '.join(f'm_{name}' for name in ENTRY_POINTS)})")
-        text.line("implicit none (type, external)")
-        text.line(*["integer :: status", 'character(len=512) :: message = ""'] * bool(endings))
-        text.blank()
-        text.line(f"call serve({', '.join(tables)})")
-        for number in range(1, len(endings) + 1):
-            text.line(f"call ending_{number}(status, message)")
-            with text.block("if (status /= 0) then", "end if"):
-                text.line(_ENDING_FAILED, "error stop 1")
-    return widening.print_widening(module) * bool(wide) + str(text)
 
 
 def compiler_of(tools: Toolbox) -> Compiler:

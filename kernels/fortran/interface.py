@@ -110,7 +110,8 @@ class InterfacePrinter:
                     "call finalise(c_loc(self))", "handle = c_null_ptr", "status = -1", "return"
                 )
             if ports.constants:
-                with self._sizes():
+                text.comment("With none given, they are zero until they are set in place.")
+                with text.block("if (counts(2) > 0) then", "end if"), self._sizes():
                     self._move("take", "constants", ports.constants)
             text.line("handle = c_loc(self)")
 

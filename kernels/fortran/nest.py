@@ -1,6 +1,6 @@
 """Print the routine that shares a nest's tiles out among threads, and totals their reductions."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 
 from weatherproof.kernels.fortran.shapes import Shapes
@@ -9,7 +9,7 @@ from weatherproof.kernels.fortran.tile import TilePrinter
 from weatherproof.kernels.lowering.plan import Nest
 from weatherproof.schemas.graph import AXES, SCALAR
 
-_TOTAL = {"sum": "sum", "min": "minval", "max": "maxval"}
+TOTAL = {"sum": "sum", "min": "minval", "max": "maxval"}
 
 
 def tile_arguments(
@@ -21,6 +21,12 @@ def tile_arguments(
     args += [f"min({sizes[axis]}, {ends[axis]} - {origin})" for axis, origin in origins.items()]
     stores = (*tile.read, *tile.written)
     return args + ["self%" * (store.place == SCALAR) + shapes.name(store) for store in stores]
+
+
+def show(box: Sequence[tuple[str, str]]) -> str:
+    """Say that the new state is finished from a first point to a last, on each of its axes."""
+    first, last = map(", ".join, zip(*box, *[("1", "1")] * (3 - len(box)), strict=True))
+    return f"call show(self, [{first}], [{last}])"
 
 
 def print_nest(text: Text, shapes: Shapes, nest: Nest, name: str) -> TilePrinter:
@@ -55,9 +61,15 @@ def print_nest(text: Text, shapes: Shapes, nest: Nest, name: str) -> TilePrinter
             for axis in reversed(tiled):
                 loops.enter_context(text.block(f"do tile_{AXES[axis]} = 0, {last[axis]}", "end do"))
             text.line(f"call {tile.name}({', '.join(args)})")
+            if nest.shown:
+                box = [
+                    (f"{origins[a]} + 1", f"{origins[a]} + {size}") if size else ("1", "huge(1)")
+                    for a, size in nest.tile.items()
+                ]
+                text.line(show(box))
         for number, (store, reduction) in enumerate(tile.totals.items(), 1):
             section = f"partials({number}{', :' * len(tiled)})"
-            text.line(f"self%{shapes.name(store)} = {_TOTAL[reduction]}({section})")
+            text.line(f"self%{shapes.name(store)} = {TOTAL[reduction]}({section})")
     text.blank()
     tile.print()
     text.blank()

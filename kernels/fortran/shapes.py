@@ -30,7 +30,9 @@ class Shapes:
         return self.names.of(store, store.name)
 
     def arrays(self) -> list[Store]:
-        return [store for store in self.plan.stores if store.place != SCALAR]
+        """Those that the module allocates."""
+        borrowed = self.plan.borrowed or ()
+        return [s for s in self.plan.stores if s.place != SCALAR and s not in borrowed]
 
     def count(self, place: str, axis: int, plus: int = 0) -> str:
         extra = place[axis] == "f" and self.plan.program.topology[axis] == "w"

@@ -94,6 +94,8 @@ class Nest:
     """
     planned_from: tuple[Sequence[Write], Mapping[Term, Write]] | None = None
     """What it writes and the terms that it finds stored, if it may be planned again with more."""
+    shown: bool = False
+    """It finishes fields of the new state, and shows each tile to whoever has asked to see it."""
 
     def statements(self) -> list[Statement]:
         return [*self.invariants, *(s for one in self.passes for s in one.statements)]
@@ -140,6 +142,14 @@ class Plan:
     """The wall faces of the state as a step found them, to be put back if it fails."""
     block: dict[int, int] = field(default_factory=dict)
     """If one thread does all the actions to a block of columns: its size, along each axis cut."""
+    borrowed: tuple[Store, ...] | None = None
+    """For monitors beside a kernel: the fields that they read in that kernel's arrays."""
+    blocked: Nest | None = None
+    """Their nest of reductions that the harness takes block by block, before the actions."""
+
+    @property
+    def shows(self) -> bool:
+        return any(isinstance(action, Nest) and action.shown for action in self.actions)
 
     def invocations(self) -> list[Invocation]:
         calls = (action for action in walk(self.actions) if isinstance(action, Invocation))

@@ -32,10 +32,18 @@ def describe(plan: Plan, *, tiled: bool = True) -> dict[str, object]:
     program = plan.program
     inlined = (program.functions[number] for number in sorted(plan.ports.inlined)[:-1])
     block = {AXES[axis]: size for axis, size in plan.block.items()}
+    shared: dict[str, object] = {}
+    if plan.borrowed is not None:
+        shared["read_in_place"] = [store.name for store in plan.borrowed]
+    if plan.blocked:
+        shared["taken_in_blocks"] = _action(plan.blocked, tiled)
     return {
         "inlined": list(dict.fromkeys(f"{f.spec_id}.{f.name}" for f in inlined)),
         "halo": {AXES[a]: plan.halo[a] for a in range(3) if program.topology[a] != "-"},
-        "arrays": [store.name for store in plan.stores if store.place != SCALAR],
+        "arrays": [
+            s.name for s in plan.stores if s.place != SCALAR and s not in (plan.borrowed or ())
+        ],
+        **shared,
         **({"columns_in_a_block": block} if block else {}),
         "actions": [_action(action, tiled) for action in plan.actions],
     }

@@ -12,6 +12,7 @@ def draw_lowering(random):
     store_above, fuse_below = random.choice([0, 0, 2, 6, 10**6]), random.choice([0, 10**6, 10**6])
     sizes["columns"] = random.choice([None, 0, 1, 2, 3])
     sizes["calls_apart"] = random.random() < 0.8
+    sizes["fuse_monitors"] = random.random() < 0.75
     return Lowering(**sizes, store_above=store_above, fuse_below=fuse_below)
 
 

@@ -19,6 +19,7 @@ from weatherproof.kernels.cuda.source import MAIN, generate
 from weatherproof.kernels.cuda.text import Names as CudaNames
 from weatherproof.kernels.fortran import routines as fortran
 from weatherproof.kernels.fortran.interface import ENTRY_POINTS
+from weatherproof.kernels.fortran.main import harness_source
 from weatherproof.kernels.fortran.module import print_module
 from weatherproof.kernels.fortran.text import Text
 from weatherproof.kernels.lowering import lower
@@ -157,7 +158,7 @@ class InFortran(Served):
         files = {
             "routines.f90": source or asking_in_fortran(self.found.signatures),
             "kernel.f90": print_module(plan, f"{name}_kernel", name, ""),
-            "harness.f90": Path(fortran.__file__).with_name("harness.f90").read_text(),
+            "harness.f90": harness_source(),
         }
         main, tables = Text(), [f"kernel_t({', '.join(ENTRY_POINTS)})"]
         fortran.print_explained(main, f"{name}_kernel")
