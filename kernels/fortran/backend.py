@@ -14,6 +14,7 @@ from weatherproof.kernels.lowering import lower
 from weatherproof.kernels.lowering.columns import sets_calls_apart, vectorise_across_columns
 from weatherproof.kernels.lowering.opaque import Served
 from weatherproof.kernels.lowering.record import render
+from weatherproof.kernels.lowering.several import plan_several
 from weatherproof.kernels.lowering.sharing import are_fused, lower_monitors, show_new_state
 from weatherproof.schemas.compilers import FAMILIES
 from weatherproof.schemas.errors import WeatherproofError
@@ -45,6 +46,7 @@ def generate(
     name = kernel.name
     plans = {"kernel": lower(kernel, target.lowering, calls or {})}
     vectorise_across_columns(plans["kernel"], target)
+    plans["kernel"].several = plan_several(plans["kernel"], target.lowering)
     if target.lowering.fuse_monitors and target.precision == "float64":
         show_new_state(plans["kernel"])
     purpose = f"{'One step' if kernel.stepping else 'The tested instances'} of {name}."

@@ -1,5 +1,7 @@
 """Print the routine that fills halos: around a periodic axis, and by rule past a wall."""
 
+from collections.abc import Mapping
+
 from weatherproof.kernels.fortran.expression import real
 from weatherproof.kernels.fortran.shapes import Shapes
 from weatherproof.kernels.fortran.text import Text
@@ -29,12 +31,11 @@ def print_fill(text: Text, shapes: Shapes, fill: Fill, name: str) -> None:
                 ]
                 for store, wall in sides:
                     if pins(store.place, [wall]):
-                        at = shapes.count(store.place, axis) if wall.high else "1"
-                        face = shapes.section(store, {axis: at}, whole=True)
-                        text.line(f"{face} = {_value(shapes, wall)}")
+                        print_pin(text, shapes, store, wall, {})
                 if halo[axis]:
                     with text.block(f"do layer = 1, halo_{AXES[axis]}", "end do"):
-                        text.line(*(_layer(shapes, store, wall) for store, wall in sides))
+                        for store, wall in sides:
+                            print_layer(text, shapes, store, wall, {})
     text.blank()
 
 
@@ -45,19 +46,36 @@ def _value(shapes: Shapes, wall: Wall) -> str:
     return real(term.value) if term.store is None else shapes.section(term.store)
 
 
-def _layer(shapes: Shapes, store: Store, wall: Wall) -> str:
+def print_pin(
+    text: Text, shapes: Shapes, store: Store, wall: Wall, within: Mapping[int, str]
+) -> None:
+    """Set the face on the wall. ``within`` narrows other axes to a range."""
+    at = shapes.count(store.place, wall.axis) if wall.high else "1"
+    face = shapes.section(store, {**within, wall.axis: at}, whole=True)
+    text.line(f"{face} = {_value(shapes, wall)}")
+
+
+def layer_indices(shapes: Shapes, store: Store, wall: Wall) -> tuple[str, str]:
+    """Where ``layer`` of the halo is, and the point inside from which it gets its value."""
     axis, n = wall.axis, f"n{AXES[wall.axis]}"
     last = shapes.count(store.place, axis)
-
-    def at(index: str) -> str:
-        return shapes.section(store, {axis: index}, whole=True)
-
-    ghost = at(f"{last} + layer" if wall.high else "1 - layer")
+    ghost = f"{last} + layer" if wall.high else "1 - layer"
     if shapes.plan.program.topology[axis] == "p":
-        return f"{ghost} = {at('layer' if wall.high else f'{n} + 1 - layer')}"
+        return ghost, "layer" if wall.high else f"{n} + 1 - layer"
     if wall.rule == "zero_gradient":
-        return f"{ghost} = {at(last if wall.high else '1')}"
-    image = at(f"{n} + 1 - layer" if wall.high else offset("layer", store.place[axis] == "f"))
-    if wall.rule == "fixed":
-        return f"{ghost} = 2.0_dp * ({_value(shapes, wall)}) - {image}"
-    return f"{ghost} = {'-' * (wall.rule == 'odd')}{image}"
+        return ghost, last if wall.high else "1"
+    return ghost, f"{n} + 1 - layer" if wall.high else offset("layer", store.place[axis] == "f")
+
+
+def print_layer(
+    text: Text, shapes: Shapes, store: Store, wall: Wall, within: Mapping[int, str]
+) -> None:
+    ghost, image = (
+        shapes.section(store, {**within, wall.axis: index}, whole=True)
+        for index in layer_indices(shapes, store, wall)
+    )
+    rule = None if shapes.plan.program.topology[wall.axis] == "p" else wall.rule
+    if rule == "fixed":
+        text.line(f"{ghost} = 2.0_dp * ({_value(shapes, wall)}) - {image}")
+    else:
+        text.line(f"{ghost} = {'-' * (rule == 'odd')}{image}")

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+from weatherproof.kernels.fortran.clock import ClockPrinter
 from weatherproof.kernels.fortran.shapes import Shapes
 from weatherproof.kernels.fortran.text import Text
 from weatherproof.kernels.lowering.terms import Store, axes_of
@@ -116,51 +117,25 @@ class InterfacePrinter:
             text.line("handle = c_loc(self)")
 
     def _advance(self) -> None:
-        text, ports, stepping = self.text, self.ports, self.program.stepping
-        t, dt, n = map(self.shapes.section, ports.clock)
+        text, clock = self.text, ClockPrinter(self.text, self.shapes)
+        several = self.shapes.plan.shares_sweeps
         text.comment(
             "The status is 0, or the number of a guard; a step that fails changes nothing."
         )
-        narrow = self.shapes.precision != "float64"
-        wide, into = ("c_double", "real({}, dp)") if narrow else ("dp", "{}")
         with self._routine("function", "advance", "handle, steps, done, time, dt, until"):
-            if narrow:
-                text.comment("The clock is in double precision, and a step gets a rounded copy.")
-                text.line("use, intrinsic :: iso_c_binding, only: c_double")
+            clock.use()
             text.line(_HANDLE, "integer(c_int64_t), value, intent(in) :: steps")
-            text.line(
-                "integer(c_int64_t), intent(inout) :: done",
-                f"real({wide}), intent(inout) :: time, dt",
-            )
-            text.line(f"real({wide}), value, intent(in) :: until", "integer(c_int) :: status")
-            text.line(_SELF, "integer(c_int64_t) :: taken")
+            clock.declare()
+            text.line("integer(c_int) :: status", _SELF)
+            text.declare("integer(c_int64_t)", ["taken", *["left"] * several])
             text.blank()
             text.line("call c_f_pointer(handle, self)", "status = 0")
-            with text.block("do taken = 1, steps", "end do"):
-                if stepping == "adaptive":
-                    text.line("if (time >= until) exit")
-                length = "until - time" if stepping == "adaptive" else "dt"
-                text.line(f"{t} = {into.format('time')}", f"{dt} = {into.format(length)}")
-                text.line(
-                    f"{n} = real(done, dp)", "call step(self, status)", "if (status /= 0) exit"
-                )
-                if stepping:
-                    swap(text, self.shapes, list(zip(ports.arguments, ports.results, strict=False)))
-                text.line("done = done + 1")
-                if stepping == "adaptive":
-                    taken = self.shapes.section(ports.results[-1])
-                    taken, dt = (f"real({v}, {wide})" if narrow else v for v in (taken, dt))
-                    text.line(f"dt = {taken}")
-                    text.line(f"time = merge(until, time + dt, dt >= {dt})")
-                else:
-                    text.line(f"time = real(done, {wide}) * dt")
-
-
-def swap(text: Text, shapes: Shapes, pairs: Sequence[tuple[Store, Store]]) -> None:
-    for old, new in pairs:
-        names = [f"self%{shapes.name(store)}" for store in (old, new)]
-        rank = len(axes_of(old.place))
-        text.line(f"call swap_{rank}d({', '.join(names)})" if rank else " = ".join(names))
+            if several:
+                text.line("left = steps", "call take_sweeps(self, left, done, time, dt, until)")
+            with text.block(f"do taken = 1, {'left' if several else 'steps'}", "end do"):
+                clock.start()
+                text.line("call step(self, status)", "if (status /= 0) exit")
+                clock.finish()
 
 
 def reserve(text: Text, shapes: Shapes, stores: Sequence[Store]) -> None:

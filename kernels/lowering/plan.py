@@ -130,6 +130,24 @@ class Repeat:
 Action = Nest | Fill | Pick | Repeat | Invocation
 
 
+@dataclass(frozen=True)
+class Several:
+    """Whether, and how, several steps share one sweep through memory."""
+
+    why: str
+    permitted: bool = True
+    at_most: int = 1
+    must_fit: bool = False
+    """Whether the kernel takes fewer, or one, as the size of the grid and the cache advise."""
+    cache_bytes: int = 0
+    stages: Sequence[Nest] = ()
+    reach: Mapping[int, int] = field(default_factory=dict)
+    """For each axis but the innermost, how far a stage trails the one before."""
+    slab: int = 1
+    """How much of the outermost axis a stage does at a time."""
+    arrays: int = 0
+
+
 @dataclass
 class Plan:
     program: Program
@@ -146,6 +164,11 @@ class Plan:
     """For monitors beside a kernel: the fields that they read in that kernel's arrays."""
     blocked: Nest | None = None
     """Their nest of reductions that the harness takes block by block, before the actions."""
+    several: Several | None = None
+
+    @property
+    def shares_sweeps(self) -> bool:
+        return self.several is not None and self.several.at_most > 1
 
     @property
     def shows(self) -> bool:

@@ -15,6 +15,7 @@ from weatherproof.kernels.lowering.plan import (
     Pass,
     Pick,
     Plan,
+    Several,
     parts,
 )
 from weatherproof.kernels.lowering.terms import Store
@@ -45,7 +46,20 @@ def describe(plan: Plan, *, tiled: bool = True) -> dict[str, object]:
         ],
         **shared,
         **({"columns_in_a_block": block} if block else {}),
+        **({"several_steps": _several(plan.several)} if plan.several else {}),
         "actions": [_action(action, tiled) for action in plan.actions],
+    }
+
+
+def _several(several: Several) -> dict[str, object]:
+    chosen = {"permitted": several.permitted, "at_most": several.at_most, "why": several.why}
+    if several.at_most == 1:
+        return chosen
+    return chosen | {
+        "fitted_to_the_grid": several.must_fit,
+        "stages_a_step": len(several.stages),
+        "reach": {AXES[axis]: reach for axis, reach in several.reach.items()},
+        "slab": several.slab,
     }
 
 

@@ -13,6 +13,8 @@ def draw_lowering(random):
     sizes["columns"] = random.choice([None, 0, 1, 2, 3])
     sizes["calls_apart"] = random.random() < 0.8
     sizes["fuse_monitors"] = random.random() < 0.75
+    sizes["steps_per_sweep"] = random.choice([None, 1, 2, 2])
+    sizes["cache_kib"] = random.choice([1, 4096])
     return Lowering(**sizes, store_above=store_above, fuse_below=fuse_below)
 
 
