@@ -62,7 +62,7 @@ class Stopwatch:
     async def _time(self, baseline: Baseline, name: str, seen: Observation) -> Timings:
         context, node = self._bench.context, self._bench.node
         threads = node.placement.target.threads
-        found = Timings(release=baseline.release_id, threads=threads)
+        found = blank = Timings(release=baseline.release_id, threads=threads)
         source = read_checked(node.source, read_source_meta(node).files)
         if timing.has_source(baseline, source):
             return found.model_copy(update={"same_source": True})
@@ -86,13 +86,11 @@ class Stopwatch:
             panel = Panel(prepared.expectations)
             panel.feed(other.frames if theirs is ours and not other.failure else b"")
             if failure := other.failure or next((f.message for f in panel.failures), None):
-                return found.model_copy(update={"untimed": f"it cannot run this case: {failure}"})
-            busy = max(found.foreign_cores or 0, heat.foreign_cores or 0) or None
-            times = {
-                "ours": (*found.ours, *mine.seconds),
-                "theirs": (*found.theirs, *other.seconds),
-            }
-            found = found.model_copy(update={**times, "foreign_cores": busy})
+                return blank.model_copy(update={"untimed": f"it cannot run this case: {failure}"})
+            # What was timed at a busy site gives way to the next heat.
+            kept = blank if found.foreign_cores else found
+            times = {"ours": (*kept.ours, *mine.seconds), "theirs": (*kept.theirs, *other.seconds)}
+            found = kept.model_copy(update={**times, "foreign_cores": heat.foreign_cores})
             if all(
                 finding(one, name, _limit(one, seen), found).status != "error" for one in required
             ):

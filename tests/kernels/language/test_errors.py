@@ -133,6 +133,8 @@ IN_TESTS = [
     (CASE + '  one: {cases: base, require: ["0 < «u»"]}', "type_mismatch", "`linf`"),
     (CASE + "  one: {cases: base, require: [«max(u)»]}", "bad_test", "near("),
     (CASE + "  one: {cases: base, require: [«order(max(u)) > 1»]}", "bad_test", "sweep"),
+    (CASE + "  one: {cases: base, require: [«speedup() <= 2»]}", "bad_test", ">= 0.9"),
+    (CASE + "  one: {cases: base, require: [2 * «speedup»() >= 1]}", "misplaced", "whole"),
     (CASE + "  one: {cases: pair, require: [«n == each(1)»]}", "bad_test", "each case"),
     (CASE + "  one: {cases: pair, require: [«max(base.u) > 0»]}", "bad_test", "`cases`"),
     (CASE + "  «one»: {cases: base, require: [max(start(u)) > 0]}", "test_cannot_fail", "state"),
