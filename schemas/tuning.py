@@ -5,6 +5,7 @@ from typing import Literal
 
 from weatherproof.schemas.base import Model
 
+Outcome = Literal["leads", "no better", "same source", "rejected"]
 Setting = bool | int | None
 Options = dict[str, Setting]
 """Those that differ from the target's, by their keys in a profile: ``threads``, ``block.x``."""
@@ -44,7 +45,7 @@ class Workload(Model):
 
 class Attempt(Model):
     options: Options
-    outcome: Literal["leads", "no better", "same source", "rejected"]
+    outcome: Outcome
     speedup: float | None = None
     """Over the best so far. It rests on a few rounds, and is no claim."""
     why: str | None = None

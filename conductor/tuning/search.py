@@ -6,11 +6,11 @@ from typing import Protocol
 
 from weatherproof.conductor.tuning.space import Space
 from weatherproof.conductor.tuning.statistics import speedup
-from weatherproof.schemas.tuning import Attempt, Options, Setting, Speedup
+from weatherproof.schemas.tuning import Attempt, Options, Outcome, Setting, Speedup
 
 SCREEN, DUEL, FINAL = 3, 8, (12, 32)
 """Rounds: of all values of an option; of the best against the leader; the fewest and most last."""
-_DUEL_RISK, _WORTH_A_DUEL = 0.02, 1.01
+_DUELS, _DUEL_RISK, _WORTH_A_DUEL = 3, 0.01, 1.01
 MARGIN = 1.02
 """A winner is surely this much faster. Where its code happens to lie can give a binary less."""
 
@@ -57,15 +57,25 @@ class Search:
         best = ranked.pop() if ranked and gains[ranked[-1]] > _WORTH_A_DUEL else None
         for n in sorted(ranked):
             self._note(Attempt(options=rivals[n], outcome="no better", speedup=gains[n]))
-        if best is None:
-            return
-        # The best of several has had the most luck, so those rounds do not count.
-        leading, seconds = await self._track.time([self.leader, rivals[best]], DUEL)
-        if seconds:
-            found = speedup(leading, seconds, _DUEL_RISK)
-            self.leader = rivals[best] if found.low > 1 else self.leader
-            outcome = "leads" if found.low > 1 else "no better"
-            self._note(Attempt(options=rivals[best], outcome=outcome, speedup=found.estimate))
+        if best is not None:
+            await self._duel(rivals[best])
+
+    async def _duel(self, rival: Options) -> None:
+        """On fresh rounds, since the best of several has had the most luck. More, if in doubt."""
+        theirs: list[float] = []
+        ours: list[float] = []
+        for _ in range(_DUELS):
+            leading, seconds = await self._track.time([self.leader, rival], DUEL)
+            if not seconds:
+                return
+            theirs, ours = theirs + leading, ours + seconds
+            found = speedup(theirs, ours, _DUEL_RISK)
+            if found.low > 1 or found.estimate < MARGIN:
+                break
+        leads = found.low > 1 and found.estimate > _WORTH_A_DUEL
+        self.leader = rival if leads else self.leader
+        outcome: Outcome = "leads" if leads else "no better"
+        self._note(Attempt(options=rival, outcome=outcome, speedup=found.estimate))
 
     async def confirm(self, rounds: int) -> Speedup | None:
         """The leader against the incumbent, once, over a number of rounds fixed beforehand."""

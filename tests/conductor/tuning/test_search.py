@@ -7,7 +7,7 @@ import random
 import pytest
 from scipy import stats
 
-from weatherproof.conductor.judging.speed import finding
+from weatherproof.conductor.judging.speed import ROUNDS, finding
 from weatherproof.conductor.tuning.racing import foreign_cores
 from weatherproof.conductor.tuning.search import FINAL, Search, wins
 from weatherproof.conductor.tuning.statistics import RISK, running_order, speedup
@@ -110,7 +110,7 @@ def judged(seed, cost, jitter, **more):
         location=Location(path="tests.md"),
         timed=True,
     )
-    theirs, ours = Machine(seed, lambda seconds: seconds, jitter).laps([1, cost], 24)
+    theirs, ours = Machine(seed, lambda seconds: seconds, jitter).laps([1, cost], sum(ROUNDS))
     timings = Timings(release="1.0.0", threads=1, ours=ours, theirs=theirs, **more)
     return finding(requirement, "base", 0.9, timings).status
 

@@ -2,7 +2,9 @@
 
 import asyncio
 import json
+import shutil
 import signal
+from contextlib import chdir
 from dataclasses import replace
 
 import pytest
@@ -63,20 +65,21 @@ def rigged():
 
 @pytest.fixture(scope="module")
 def first_search(rigged, tmp_path_factory):
-    root, events = tmp_path_factory.mktemp("tuned"), []
-    with pytest.MonkeyPatch.context() as patch:
-        patch.chdir(root)
-        set_up(root)
-        return root, weatherproof.tune("ring", budget_sec=AMPLE, on_event=events.append), events
+    root, events = tmp_path_factory.mktemp("tuned") / "project", []
+    set_up(root)
+    with chdir(root):
+        result = weatherproof.tune("ring", budget_sec=AMPLE, on_event=events.append)
+    (root / "workspace").rename(root.with_name("workspace"))
+    return root, result, events
 
 
 @pytest.fixture
-def tuned(empty, first_search):
-    """The same specs, and a copy of the workspace."""
-    (empty.root / "spec").symlink_to(first_search[0] / "spec")
-    empty.write_sites({"local": {"slots": 2}})
-    with linked_copy(first_search[0] / "workspace", empty.workspace):
-        yield empty
+def tuned(first_search):
+    """The project as that search left it. It is in the same place, which its ids hash."""
+    shutil.rmtree(root := first_search[0])
+    set_up(root)
+    with chdir(root), linked_copy(root.with_name("workspace"), root / "workspace"):
+        yield Project(root)
 
 
 def command(*words):
@@ -140,7 +143,6 @@ def test_later_commands_use_it_unless_told_not_to(tuned):
     ],
 )
 def test_it_lapses_with_what_it_was_measured_for(tuned, code, profile, why):
-    (tuned.root / "spec").unlink()
     write_spec(tuned.root / "spec", "ring", code, tests=TESTS)
     tuned.write_target("fortran_cpu", profile)
     assert [one["lapsed"] for one in stored()] == [why]
