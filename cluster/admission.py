@@ -181,6 +181,7 @@ class RuntimeLease(Lease):
             setup.result()
             admission.runtime = runtime
             await runtime.stage(job)
+            job = admission.job = job.model_copy(update={"files": {}})  # a case may be large
             admission.begun.set()
             return await runtime.execute(job, admission.cancelled)
 

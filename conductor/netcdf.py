@@ -78,7 +78,8 @@ def as_dataset(
             states = [first, *(snapshot.fields[variable.name] for snapshot in later)]
             values = np.stack([_squeezed(state, place) for state in states])
             values /= variable.scale
-            fields[name] = (["time", *_dimensions(place)], values.astype(scheme.precision), facts)
+            held = values.astype(scheme.precision, copy=False)
+            fields[name] = (["time", *_dimensions(place)], held, facts)
         elif place != SCALAR:
             fields[name] = (_dimensions(place), _squeezed(first, place) / variable.scale, facts)
         elif variable.choices:

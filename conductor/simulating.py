@@ -29,7 +29,7 @@ from weatherproof.conductor.workspace import Workspace
 from weatherproof.kernels.cases import MAX_STEPS, Prepared, SetupGuardError, prepare
 from weatherproof.kernels.language.compiler import compile_spec
 from weatherproof.kernels.narrowing import narrowed
-from weatherproof.schemas.base import content_id
+from weatherproof.schemas.base import file_id
 from weatherproof.schemas.errors import Location, WeatherproofError
 from weatherproof.schemas.events import DataWritten
 from weatherproof.schemas.findings import Finding
@@ -155,7 +155,7 @@ def _deliver(
     if out is not None:
         netcdf.write(dataset, Path(out))
         ledger.record(
-            DataWritten(path=str(absolute(out)), digest=content_id(Path(out).read_bytes()))
+            DataWritten(path=str(absolute(out)), digest=file_id(Path(out)))
         )
     end, speed = seen.snapshots[-1].clock, seen.speed()
     rate = speed.cell_steps_per_second if speed and not emulated else None

@@ -57,17 +57,24 @@ def shapes(program: Program, ports: Iterable[Port], cells: Sequence[int]) -> lis
     return [interior_shape(program.topology, cells, port.place) for port in ports]
 
 
-def _packed(fields: Iterable[Array]) -> list[memoryview]:
-    return [np.ascontiguousarray(field, dtype="<f8").reshape(-1).data for field in fields]
+def _pack(stream: io.BytesIO, fields: Iterable[Array]) -> None:
+    for field in fields:
+        stream.write(np.ascontiguousarray(field, dtype="<f8").reshape(-1).data)
 
 
 def _unpacked(stream: io.BytesIO, sizes: Iterable[tuple[int, ...]]) -> list[Array]:
-    return [np.frombuffer(stream.read(8 * math.prod(size)), "<f8").reshape(size) for size in sizes]
+    """They lie in the stream's own bytes, unless those are not aligned for a float."""
+    fields = []
+    for size in sizes:
+        values = np.frombuffer(stream.getvalue(), "<f8", math.prod(size), stream.tell())
+        stream.seek(values.nbytes, io.SEEK_CUR)
+        fields.append(np.require(values, requirements="A").reshape(size))
+    return fields
 
 
 def encode_case(case: CaseInput) -> bytes:
-    schedule, heading = case.schedule, case.heading.encode()
-    pieces: list[bytes | memoryview] = [
+    schedule, heading, stream = case.schedule, case.heading.encode(), io.BytesIO()
+    stream.write(
         _CASE.pack(
             _MAGIC,
             *case.cells,
@@ -75,14 +82,14 @@ def encode_case(case: CaseInput) -> bytes:
             sum(field.size for field in case.arguments),
             *(case.result_values, len(case.columns), len(heading)),
             *(schedule.dt, schedule.until),
-        ),
-        heading,
-        *_packed(case.arguments),
-    ]
+        )
+    )
+    stream.write(heading)
+    _pack(stream, case.arguments)
     for kernel in case.kernels:
-        pieces.append(_COUNTS.pack(len(kernel.scalars), sum(f.size for f in kernel.constants)))
-        pieces += _packed([np.array(kernel.scalars), *kernel.constants])
-    return b"".join(pieces)
+        stream.write(_COUNTS.pack(len(kernel.scalars), sum(f.size for f in kernel.constants)))
+        _pack(stream, [np.array(kernel.scalars), *kernel.constants])
+    return stream.getvalue()
 
 
 def decode_case(data: bytes, programs: Sequence[Program]) -> CaseInput:
@@ -107,7 +114,10 @@ def decode_case(data: bytes, programs: Sequence[Program]) -> CaseInput:
 
 
 def encode_state(clock: Clock, fields: Sequence[Array]) -> bytes:
-    return b"".join([_STATE.pack(clock.step, clock.time, clock.dt), *_packed(fields)])
+    stream = io.BytesIO()
+    stream.write(_STATE.pack(clock.step, clock.time, clock.dt))
+    _pack(stream, fields)
+    return stream.getvalue()
 
 
 def decode_states(data: bytes, program: Program, cells: Sequence[int]) -> list[Snapshot]:

@@ -1,6 +1,8 @@
 """The base of every model, and the hash that gives content its identity."""
 
 import hashlib
+import os
+from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict
 
@@ -22,3 +24,10 @@ def content_id(*parts: str | bytes | Model) -> str:
         digest.update(len(data).to_bytes(8, "little"))
         digest.update(data)
     return digest.hexdigest()[:16]
+
+
+def file_id(path: Path) -> str:
+    """The ``content_id`` of a file's bytes, which are never held all at once."""
+    with path.open("rb") as file:
+        length = os.fstat(file.fileno()).st_size.to_bytes(8, "little")
+        return hashlib.file_digest(file, lambda: hashlib.sha256(length)).hexdigest()[:16]

@@ -1,15 +1,35 @@
 """The one kind of job that a site takes, and what comes back."""
 
 import re
-from collections.abc import Iterable
-from typing import Literal
+from collections.abc import Iterable, Mapping
+from pickle import PickleBuffer
+from typing import Any, ClassVar, Literal, SupportsIndex
 
 from weatherproof.schemas.base import Model
 from weatherproof.schemas.errors import WeatherproofError
 
 
-class Job(Model):
+class _Parcel(Model):
+    """Its files are offered to a pickler as buffers, which Ray stores without copying them first."""
+
+    _FILES: ClassVar[str]
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
+        if int(protocol) < 5:
+            return super().__reduce_ex__(protocol)
+        files = {name: PickleBuffer(one) for name, one in getattr(self, self._FILES).items()}
+        return _unwrapped, (type(self), dict(self) | {self._FILES: {}}, files)
+
+
+def _unwrapped(kind: type[_Parcel], fields: dict[str, Any], files: Mapping[str, bytes]) -> _Parcel:
+    fields[kind._FILES] = {name: bytes(content) for name, content in files.items()}
+    return kind.model_construct(**fields)
+
+
+class Job(_Parcel):
     """Commands to run in order, in a fresh folder, until one fails. Files travel as bytes."""
+
+    _FILES = "files"
 
     job_id: str
     """Unique within a lease, and safe as a file name."""
@@ -99,7 +119,9 @@ def render_command_log(records: Iterable[CommandRecord]) -> str:
     return "".join(f"{record.model_dump_json()}\n" for record in records)
 
 
-class JobResult(Model):
+class JobResult(_Parcel):
+    _FILES = "outputs"
+
     ending: Literal["finished", "failed", "cancelled", "time_limit", "memory_limit"]
     """``finished``: every command exited with 0. ``failed``: the last one recorded did not."""
     commands: tuple[CommandRecord, ...]
