@@ -154,9 +154,7 @@ def _deliver(
     dataset = netcdf.as_dataset(metadata, prepared, seen.snapshots, target, device)
     if out is not None:
         netcdf.write(dataset, Path(out))
-        ledger.record(
-            DataWritten(path=str(absolute(out)), digest=file_id(Path(out)))
-        )
+        ledger.record(DataWritten(path=str(absolute(out)), digest=file_id(Path(out))))
     end, speed = seen.snapshots[-1].clock, seen.speed()
     rate = speed.cell_steps_per_second if speed and not emulated else None
     path = Path(out) if out else None

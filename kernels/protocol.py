@@ -58,8 +58,7 @@ def shapes(program: Program, ports: Iterable[Port], cells: Sequence[int]) -> lis
 
 
 def _pack(stream: io.BytesIO, fields: Iterable[Array]) -> None:
-    for field in fields:
-        stream.write(np.ascontiguousarray(field, dtype="<f8").reshape(-1).data)
+    stream.writelines(np.ascontiguousarray(field, dtype="<f8").reshape(-1).data for field in fields)
 
 
 def _unpacked(stream: io.BytesIO, sizes: Iterable[tuple[int, ...]]) -> list[Array]:

@@ -10,7 +10,7 @@ from weatherproof.schemas.errors import WeatherproofError
 
 
 class _Parcel(Model):
-    """Its files are offered to a pickler as buffers, which Ray stores without copying them first."""
+    """Its files are pickled as buffers, which Ray stores without copying them first."""
 
     _FILES: ClassVar[str]
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from weatherproof.kernels.lowering.inline import Flat
+from weatherproof.kernels.lowering.inline import Flat, pins
 from weatherproof.kernels.lowering.nest import Write, plan_nest, plan_rim
 from weatherproof.kernels.lowering.opaque import Invocation
 from weatherproof.kernels.lowering.plan import Action, Fill, Pick, Repeat
@@ -18,6 +18,7 @@ from weatherproof.kernels.lowering.terms import (
     Store,
     Term,
     Use,
+    axes_of,
     beneath,
     points_of,
 )
@@ -144,13 +145,22 @@ class _Scheduler:
             ):
                 points, offset = next(iter(later))
                 if points == over and ((phase, over), offset) in wanted[term]:
-                    write = Write(Store(term.name or "kept", over), Use(term, offset))
-                    nests[phase, over].append(write)
-                    handed_on[term] = (phase, write)
+                    handed_on[term] = (phase, _write(nests[phase, over], Use(term, offset), over))
                     wanted[term] = {use for use in wanted[term] if use[0][0] == phase}
             for arg in term.args:
                 wanted[arg.term].update((slot, arg.moved(at).offset) for slot, at in wanted[term])
         return handed_on
+
+
+def _write(writes: list[Write], value: Use, over: str) -> Write:
+    """One that there is will do, as for a stage that is stored for its walls' sake."""
+    for write in writes:
+        store = write.store
+        whole = not write.reduction and axes_of(store.place) == axes_of(over)
+        if write.value == value and whole and not pins(store.place, store.walls):
+            return write
+    writes.append(Write(Store(value.term.name or "kept", over), value))
+    return writes[-1]
 
 
 def _phases(results: list[Store], others: list[Store], ready: set[Store]) -> dict[Store, int]:
