@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 
 from weatherproof.kernels.fortran.boundaries import layer_indices, print_layer, print_pin
-from weatherproof.kernels.fortran.nest import tile_arguments
+from weatherproof.kernels.fortran.nest import show, tile_arguments
 from weatherproof.kernels.fortran.shapes import Shapes
 from weatherproof.kernels.fortran.text import Text
 from weatherproof.kernels.fortran.tile import TilePrinter
@@ -86,6 +86,12 @@ class BoxPrinter:
                 loop = f"do {origin} = {starts[axis]}, {lasts[axis]} - 1, {nest.tile[axis]}"
                 loops.enter_context(text.block(loop, "end do"))
             text.line(f"call {tile.name}({', '.join(tile_arguments(tile, tile.origins, lasts))})")
+            if nest.shown:
+                box = [
+                    (f"{origin} + 1", f"min({origin} + {nest.tile[axis]}, {lasts[axis]})")
+                    for axis, origin in tile.origins.items()
+                ]
+                text.line(show(box))
 
     def _mend(self, store: Store) -> None:
         """Axis by axis, as a fill goes. Rows made past one wall are mended along the next."""

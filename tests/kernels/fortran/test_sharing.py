@@ -97,10 +97,13 @@ def test_after_a_failed_step_the_readings_are_of_the_state_before_it(box, fused,
     assert_as_interpreted(run, box, inputs)
 
 
-def test_the_sweep_leaves_no_block_to_be_taken_at_the_frame(box, fused, tmp_path):
+@pytest.mark.parametrize("steps", [1, 3])
+def test_the_sweep_leaves_no_block_to_be_taken_at_the_frame(box, fused, steps, tmp_path):
     at_first = ("call complete(", "if (done == 0) call complete(")
     inputs = inputs_of(box, every=3)
-    run = Quick(box, tmp_path, _ODD_TILES, at_first).run(inputs, 2)
+    lowering = _ODD_TILES.model_copy(update={"steps_per_sweep": steps})
+    run = Quick(box, tmp_path, lowering, at_first).run(inputs, 2)
+    assert ("take_sweeps" in (tmp_path / "build/kernel.f90").read_text()) == (steps > 1)
     np.testing.assert_array_equal(run.frames, fused.run(inputs).frames)
 
 
