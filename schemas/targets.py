@@ -38,11 +38,8 @@ class Lowering(Model):
 
     Without it: as many as keep a block's arrays in cache.
     """
-    calls_apart: bool | None = None
-    """Calls of ``exp``, ``**`` and the like get loops of their own, so that the rest vectorises.
-
-    Without it: unless the target has vector maths.
-    """
+    calls_apart: bool = True
+    """Calls of ``exp``, ``**`` and the like get loops of their own, so that the rest vectorises."""
     steps_per_sweep: int | None = Field(default=None, ge=1, le=64)
     """At most this many steps share one trip through memory, where the step permits it.
 

@@ -11,7 +11,7 @@ from weatherproof.kernels.backend import Files, Toolbox
 from weatherproof.kernels.fortran.main import harness_source, print_main
 from weatherproof.kernels.fortran.module import print_module
 from weatherproof.kernels.lowering import lower
-from weatherproof.kernels.lowering.columns import sets_calls_apart, vectorise_across_columns
+from weatherproof.kernels.lowering.columns import vectorise_across_columns
 from weatherproof.kernels.lowering.opaque import Served
 from weatherproof.kernels.lowering.record import render
 from weatherproof.kernels.lowering.several import plan_several
@@ -64,7 +64,6 @@ def generate(
     files["main.f90"] = print_main(plans, target.precision, endings, calls=bool(calls), fused=fused)
     options = target.lowering.model_dump() | {"store_above": target.lowering.threshold}
     options["vector_maths"] = target.vector_maths
-    options["calls_apart"] = sets_calls_apart(target)
     options["columns"] = next(iter(plans["kernel"].block.values()), 0)
     options["fuse_monitors"] = fused
     files["lowering_plan.yaml"] = render(plans, options)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from weatherproof.kernels.fortran import blocks, several, sharing
+from weatherproof.kernels.fortran import blocks, maths, several, sharing
 from weatherproof.kernels.fortran.boundaries import print_fill
 from weatherproof.kernels.fortran.clock import swap
 from weatherproof.kernels.fortran.interface import ENTRY_POINTS, InterfacePrinter, zeroed_results
@@ -26,7 +26,14 @@ def print_module(
     """``prefix`` starts the names that C sees."""
     text, names = Text(), Names()
     foreign = [call.served.signature.module for call in plan.invocations()]
-    for name in (module, *SUPPORT, *sharing.NAMES, *foreign, *(NAMES if foreign else ())):
+    for name in (
+        module,
+        *SUPPORT,
+        *maths.NAMES,
+        *sharing.NAMES,
+        *foreign,
+        *(NAMES if foreign else ()),
+    ):
         names.of(name, name)
     for name in blocks.NAMES if plan.block else ():
         names.of(name, name)
@@ -78,6 +85,7 @@ def print_module(
             sweeps.print(tiles)
         if foreign:
             print_refusal(text, prefix)
+        maths.print_maths(text)
         print_support(text, shapes.line)
     return in_precision(str(text), precision)
 

@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from functools import partial
 
 from weatherproof.kernels.fortran.expression import expression
+from weatherproof.kernels.fortran.maths import print_row_calls
 from weatherproof.kernels.fortran.rings import Rings
 from weatherproof.kernels.fortran.shapes import Shapes
 from weatherproof.kernels.fortran.text import Names, Text
@@ -164,6 +165,9 @@ class TilePrinter:
                 ends = [str(1 + one.span[axis][0]), offset(f"n{INDEX[axis]}", one.span[axis][1])]
                 if recurrence and axis == recurrence.axis:
                     ends = ends if recurrence.upward else [*reversed(ends), "-1"]
+                elif axis == self.inner and one.by_rows:
+                    print_row_calls(text, one, INDEX[axis], partial(self._leaf, names))
+                    return
                 elif axis == self.inner:
                     ends = ["first_i", "last_i"] if self.routines else ends
                     text.line("!$omp simd" + self._clauses(one))

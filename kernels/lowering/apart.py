@@ -3,10 +3,12 @@
 With no vector ``exp``, one call keeps a whole loop scalar, and each point waits for its result.
 Set apart, the calls of many points overlap, and the arithmetic around them vectorises. A loop of
 calls can also pass over a point whose result nothing will choose, such as one that has converged.
+``exp`` and powers go a row at a time, to routines that vectorise them.
 """
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import reduce
 from math import prod
 
@@ -26,19 +28,22 @@ from weatherproof.kernels.lowering.plan import (
 )
 from weatherproof.kernels.lowering.reusing import LIBRARY_CALLS
 from weatherproof.kernels.lowering.terms import HERE, Store
+from weatherproof.schemas.targets import Target
 
 _BUFFER_VALUES = 1 << 11
 """What goes from one loop to the next should stay in the first cache."""
 _SHORTEST_ROW = 64
+_IDLE = {"exp": 0.0, "pow": 1.0}
+"""The calls that can take a row, and the argument that stands for a point that is not needed."""
 
 Conditions = tuple[tuple[Expression, bool], ...]
 """Each condition has the truth that goes with it."""
 
 
-def set_calls_apart(plan: Plan) -> None:
+def set_calls_apart(plan: Plan, target: Target) -> None:
     for nest in walk(plan.actions):
         if isinstance(nest, Nest) and _can_be_split(nest):
-            splitter = _Splitter(nest.passes[0].statements, next(iter(nest.tile)))
+            splitter = _Splitter(nest.passes[0].statements, next(iter(nest.tile)), target)
             if splitter.calls:
                 nest.passes = splitter.passes(nest.passes[0])
                 _fit_tile(nest)
@@ -79,20 +84,23 @@ def _demands(value: Expression, given: Conditions) -> Iterator[tuple[Local, Cond
 class _Splitter:
     """Loops are numbered from 0. The odd ones hold calls, and the even ones all else."""
 
-    def __init__(self, statements: Sequence[Statement], inner: int) -> None:
+    def __init__(self, statements: Sequence[Statement], inner: int, target: Target) -> None:
         self.inner = inner
+        self.parted = _IDLE if target.vector_maths else LIBRARY_CALLS
+        self.routines: dict[str, str] = {}
+        if target.vector_maths or target.precision == "float64":
+            kind = "vector" if target.vector_maths else "row"
+            self.routines = {operator: f"{kind}_{operator}" for operator in _IDLE}
         self.values: dict[Local, Expression] = {}
         self.depth: dict[Local, int] = {}
         """The longest chain of calls that a local waits for, itself included."""
         self.varying, self.calls = set[Local](), set[Local]()
         self.results: list[Statement] = []
         for statement in statements:
-            target = statement.target
-            if isinstance(target, Local):
-                self._define(target, statement.value)
+            if isinstance(statement.target, Local):
+                self._define(statement.target, self._without_calls(statement.value))
             else:
-                value = self._without_calls(statement.value)
-                self.results.append(Statement(target, value, statement.reduction, statement.at))
+                self.results.append(replace(statement, value=self._without_calls(statement.value)))
 
     def _varies(self, value: Expression) -> bool:
         """Along a row. A compiler lifts what does not out of the loop."""
@@ -106,23 +114,10 @@ class _Splitter:
             for part in parts(value)
         )
 
-    def _is_call(self, value: Operation) -> bool:
-        return value.operator in LIBRARY_CALLS and self._varies(value)
-
     def _depth(self, value: Expression) -> int:
         return max((self.depth.get(local, 0) for local in _locals(value)), default=0)
 
     def _define(self, local: Local, value: Expression) -> Local:
-        if isinstance(value, Operation) and self._is_call(value):
-            wish = "base" if value.operator == "pow" else "argument"
-            args = (
-                self._define(Local(wish), arg) if isinstance(arg, Operation) else arg
-                for arg in value.args
-            )
-            value = Operation(value.operator, tuple(args))
-            self.calls.add(local)
-        else:
-            value = self._without_calls(value)
         self.values[local], self.depth[local] = value, self._depth(value) + (local in self.calls)
         if self._varies(value):
             self.varying.add(local)
@@ -131,10 +126,18 @@ class _Splitter:
     def _without_calls(self, value: Expression) -> Expression:
         if not isinstance(value, Operation):
             return value
-        if self._is_call(value):
-            wish = "power" if value.operator == "pow" else f"{value.operator}_of"
-            return self._define(Local(wish), value)
-        return Operation(value.operator, tuple(map(self._without_calls, value.args)))
+        args = [self._without_calls(arg) for arg in value.args]
+        if value.operator not in self.parted or not any(map(self._varies, args)):
+            return Operation(value.operator, tuple(args))
+        is_power = value.operator == "pow"
+        for number, arg in enumerate(args):
+            if isinstance(arg, Operation):
+                args[number] = self._define(Local("base" if is_power > number else "argument"), arg)
+        self.calls.add(call := Local("power" if is_power else f"{value.operator}_of"))
+        self._define(call, Operation(value.operator, tuple(args)))
+        if is_power and isinstance(args[1], float) and args[1] > 0 and not args[1].is_integer():
+            return Operation("where", (Operation("ne", (args[0], 0.0)), call, 0.0))
+        return call
 
     def _guard_calls(self) -> None:
         """Make each call only where the conditions hold that are common to all its uses."""
@@ -148,20 +151,29 @@ class _Splitter:
             note(result.value, ())
         for local, value in reversed(self.values.items()):
             note(value, needed.get(local, ()))
-        for local in self.calls:
-            call = self.values[local]
-            assert isinstance(call, Operation)
+        for local in [local for local in self.values if local in self.calls]:
             tests = [
                 condition if truth else Operation("not", (condition,))
                 for condition, truth in dict.fromkeys(needed.get(local, ()))
                 if self._depth(condition) < self.depth[local]
             ]
-            base, exponent = call.args[0], call.args[-1]
-            if call.operator == "pow" and isinstance(exponent, float) and exponent % 1 > 0:
-                tests += [Operation("ne", (base, 0.0))] * (exponent > 0)  # 0 gives exactly 0
-            if tests:
-                test = reduce(lambda a, b: Operation("and", (a, b)), tests)
-                self.values[local] = Operation("where", (test, call, 0.0))
+            self.values[local] = self._guarded(self.values[local], tests)
+
+    def _guarded(self, call: Expression, tests: Sequence[Expression]) -> Expression:
+        def chosen(value: Expression, otherwise: float) -> Expression:
+            if not tests:
+                return value
+            test = reduce(lambda a, b: Operation("and", (a, b)), tests)
+            return Operation("where", (test, value, otherwise))
+
+        assert isinstance(call, Operation)
+        row, *others = call.args
+        at_hand = not any(self._varies(other) or other in self.values for other in others)
+        if call.operator not in self.routines or not at_hand:
+            return chosen(call, 0.0)
+        if tests or not isinstance(row, Local):
+            row = self._define(Local("needed"), chosen(row, _IDLE[call.operator]))
+        return Operation(self.routines[call.operator], (row, *others))
 
     def passes(self, whole: Pass) -> list[Pass]:
         self._guard_calls()
@@ -198,7 +210,14 @@ class _Splitter:
             for number in homes[local]:
                 target = buffers.get(local, local)
                 loops[number].append(Statement(target, buffered(self.values[local])))
-        loops[last] += [
-            Statement(s.target, buffered(s.value), s.reduction, s.at) for s in self.results
-        ]
-        return [Pass(whole.span, statements) for statements in loops if statements]
+        loops[last] += [replace(result, value=buffered(result.value)) for result in self.results]
+        passes = (
+            Pass(whole.span, [s for s in loop if self._takes_a_row(s) == by_rows], by_rows)
+            for loop in loops
+            for by_rows in (True, False)
+        )
+        return [one for one in passes if one.statements]
+
+    def _takes_a_row(self, statement: Statement) -> bool:
+        value = statement.value
+        return isinstance(value, Operation) and value.operator in self.routines.values()

@@ -16,16 +16,11 @@ _WIDTHS = (256, 128, 64, 32)
 """Narrower than the last, and starting a loop costs as much as running it."""
 
 
-def sets_calls_apart(target: Target) -> bool:
-    chosen = target.lowering.calls_apart
-    return not target.vector_maths if chosen is None else chosen
-
-
 def vectorise_across_columns(plan: Plan, target: Target) -> None:
     """Both passes are for a processor. A GPU has a thread for each point or column as it is."""
     options = target.lowering
-    if sets_calls_apart(target):
-        set_calls_apart(plan)
+    if options.calls_apart:
+        set_calls_apart(plan, target)
     axes = axes_of(plan.program.topology)
     if options.columns != 0 and axes and _has_rounds(plan) and _is_independent(plan, axes[0]):
         plan.block = {axis: 1 for axis in axes[1:-1] if _is_independent(plan, axis)}

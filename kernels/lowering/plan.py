@@ -70,6 +70,8 @@ class Pass:
 
     span: Span
     statements: list[Statement]
+    by_rows: bool = False
+    """Each statement is instead a call of a routine, which takes a buffer's row and fills one."""
 
     def reads(self) -> list[Read]:
         return [part for s in self.statements for part in parts(s.value) if isinstance(part, Read)]
