@@ -45,8 +45,8 @@ class Lowering(Model):
 
     Without it: one if arithmetic bounds the step or the grid fits in cache, else as many as fit.
     """
-    cache_kib: int = Field(default=4096, ge=1, le=1 << 20)
-    """The cache that a thread may fill with the rows that those steps are working on."""
+    cache_kib: int = Field(default=8192, ge=1, le=1 << 20)
+    """The cache that those steps may fill: all of it with one thread, else half for each."""
     fuse_monitors: bool = True
     """In a step that ends in a frame, the monitors take the new state while it is in cache."""
 

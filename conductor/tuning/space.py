@@ -10,14 +10,14 @@ Space = dict[str, tuple[Setting, ...]]
 SEARCHED: dict[str, Space] = {
     "fortran": {
         "lowering.columns": (0, 32, 64, 128, 256),
-        "lowering.steps_per_sweep": (1, 4, 8, 16),
+        "lowering.steps_per_sweep": (1, 4, 12, 32),
         "lowering.store_above": (0, 3, 12, 40),
         "lowering.strip": (128, 256, 512, 1024),
         "lowering.band": (16, 32, 64, 256),
         "lowering.rows": (8, 16, 64),
         "lowering.fuse_below": (0, 1000),
         "lowering.calls_apart": (False, True),
-        "lowering.cache_kib": (512, 1536, 12288),
+        "lowering.cache_kib": (1024, 3072, 24576),
     },
     "cuda": {
         "lowering.store_above": (25, 100, 400, 1600, 10**6),

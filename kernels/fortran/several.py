@@ -113,10 +113,12 @@ class SeveralPrinter:
             text.line(*(f"pieces_{axis} = 1" for axis in self.cut))
             if sized:
                 values = several.cache_bytes * self.shapes.line // LINE_BYTES // several.arrays
-                text.annotated(f"rows = {values} / self%row_end", "of each array, in one cache")
+                rows = f"rows = {values} / min(threads, 2) / self%row_end"
+                text.annotated(rows, "of each array, in a thread's share of cache")
             if several.must_fit:
                 across = f"self%n{middle[0]}" if middle else ""
-                small = f"self%n{outer} / threads <= rows" + f" / {across}" * bool(middle)
+                small = f"self%n{outer} / threads <= rows / 4" + f" / {across}" * bool(middle)
+                text.comment("A grid this small never waits for memory.")
                 with text.block(f"if ({small}) then", "end if"):
                     text.line("depth = 1", "return")
             with text.block("do depth = most_steps, 2, -1", "end do"):

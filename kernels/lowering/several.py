@@ -24,7 +24,7 @@ from weatherproof.schemas.targets import Lowering
 
 _TRAFFIC = 15
 """Additions that a core does in the time that one value of one array takes to cross to memory."""
-_STAGES = 16
+_STAGES = 24
 """With this many to a sweep, the wait for memory is a small part of it."""
 
 
