@@ -146,7 +146,18 @@ def _partial(
         "pow": lambda: (
             do("mul", value, do("log", a))
             if position
-            else do("mul", b, power(trace, a, do("sub", b, one)))
+            else do("mul", b, _one_power_less(trace, a, b, value))
         ),
     }
     return rules[operator]()
+
+
+def _one_power_less(trace: Trace, base: Quantity, exponent: Quantity, value: Quantity) -> Quantity:
+    """A division spares a second power. Where the base is 0, a stand-in keeps it from 0 / 0."""
+    do = partial(operate, trace)
+    if not isinstance(exponent, Number) or exponent.value.is_integer():
+        return power(trace, base, do("sub", exponent, literal(1)))
+    at_zero = do("eq", base, literal(0))
+    if exponent.value > 1:
+        return do("div", value, do("where", at_zero, Number(1.0, base.dimension), base))
+    return do("div", do("where", at_zero, Number(1.0, value.dimension), value), base)

@@ -117,6 +117,20 @@ def test_derivatives_match_finite_differences(tmp_path: Path, formula: str) -> N
     np.testing.assert_allclose(run["slope"], differenced, rtol=1e-7, atol=1e-9)
 
 
+@pytest.mark.parametrize("n", [1.5, 0.25, -0.5])
+def test_the_slope_of_a_power_keeps_its_unit_and_its_limit_at_zero(
+    tmp_path: Path, n: float
+) -> None:
+    code = f"""
+    x = axis(cells=2, length=4 * "m", boundary=even)
+    slope = derivative(lambda s: s**{n}, x.faces) * (1 * "m")**{1 - n}
+    capped: Field["1", x.faces] = max(-9, min(9, slope))
+    """
+    with np.errstate(divide="ignore"):
+        expected = n * np.array([0.0, 2.0, 4.0]) ** (n - 1)
+    np.testing.assert_allclose(setup(tmp_path, code)["capped"], expected.clip(-9, 9), rtol=1e-14)
+
+
 @pytest.mark.parametrize(
     ("formula", "expected"),
     [
