@@ -55,8 +55,8 @@ def compare(draw: Draw, seen: Observation) -> Finding:
         )
 
     comparison = _Comparison(draw)
-    for step, (ours, expected) in enumerate(zip(seen.snapshots, draw.expected, strict=True)):
-        if disagreement := comparison.check(step, ours, expected):
+    for ours, expected in zip(seen.snapshots, draw.expected, strict=True):
+        if disagreement := comparison.check(expected.clock.step, ours, expected):
             return finding.model_copy(update=disagreement)
     largest, excused = comparison.largest, comparison.excused
     message = f"agrees to {largest:.3g} eps" if largest else "agrees bit for bit"
@@ -75,6 +75,10 @@ def compare(draw: Draw, seen: Observation) -> Finding:
     )
 
 
+def _by_step(snapshots: list[Snapshot]) -> dict[int, Snapshot]:
+    return {snapshot.clock.step: snapshot for snapshot in snapshots}
+
+
 class _Comparison:
     def __init__(self, draw: Draw) -> None:
         self._program, self._inputs = (
@@ -89,22 +93,22 @@ class _Comparison:
         return sizes_of_terms(self._program, self._inputs)
 
     @cached_property
-    def _flipped(self) -> list[Snapshot]:
-        return interpret(self._program, self._inputs, flip_ties=True)
+    def _flipped(self) -> dict[int, Snapshot]:
+        return _by_step(interpret(self._program, self._inputs, flip_ties=True))
 
     @cached_property
-    def _wide(self) -> list[Snapshot]:
+    def _wide(self) -> dict[int, Snapshot]:
         """In float64. Not where there is a sum, whose order no reference can know."""
         nodes = (node for function in self._program.functions for node in function.nodes)
         if self._inputs.precision == "float64" or any(
             isinstance(node, Reduce) and node.operator == "sum" for node in nodes
         ):
-            return []
-        return interpret(self._program, replace(self._inputs, precision="float64"))
+            return {}
+        return _by_step(interpret(self._program, replace(self._inputs, precision="float64")))
 
     def _allowed(self, step: int, port: Port, wanted: Array) -> float:
         """One number is too few to show what rounding does."""
-        if step >= len(self._wide) or port.place == SCALAR:
+        if step not in self._wide or port.place == SCALAR:
             return TOLERANCE * step
         rounding = self._in_eps(self._wide[step].fields[port.name], wanted, wanted).max()
         return float(np.fmin(TOLERANCE * step, ROUNDINGS * np.maximum(rounding, step)))
@@ -156,7 +160,7 @@ class _Comparison:
         """Both allowances come from the reference alone; the kernel can earn neither."""
         scale = np.maximum(np.abs(wanted), self._gross.get(name, 0.0))
         gaps = self._in_eps(values, wanted, scale)
-        if step >= len(self._flipped):
+        if step not in self._flipped:
             return gaps
         on_threshold = ~(self._in_eps(self._flipped[step].fields[name], wanted, scale) <= allowed)
         excusable = on_threshold & np.isfinite(values) & (gaps > allowed)

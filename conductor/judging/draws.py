@@ -57,8 +57,12 @@ def sizes_of_terms(program: Program, inputs: CaseInput) -> dict[str, Array]:
     return {name: np.abs(gross[name]) for name in names if np.isfinite(gross[name]).all()}
 
 
-def draws(scheme: Scheme, seed: int, lowering: Lowering) -> Iterator[Draw | Finding]:
+def draws(
+    scheme: Scheme, seed: int, lowering: Lowering, swept: Sequence[int] = ()
+) -> Iterator[Draw | Finding]:
     """Small grids that take each choice in turn; then, for each axis, one longer than a tile.
+
+    ``swept`` is a grid on which several steps share a sweep. Its steps have no frames between them.
 
     Inputs that the spec itself rules out are drawn again. A finding owns up to what is left
     undrawn all the same: a long grid, which a step that ignores one spacing rules out, or a choice.
@@ -68,6 +72,8 @@ def draws(scheme: Scheme, seed: int, lowering: Lowering) -> Iterator[Draw | Find
     longs = [
         {axis.cells: size // 2 * 2 + 3} for axis, size in zip(scheme.axes, tiles, strict=False)
     ]
+    together = {axis.cells: size for axis, size in zip(scheme.axes, swept, strict=False)}
+    longs += [together] * bool(together)
     untried = {(v.name, n): word for v in scheme.variables for n, word in enumerate(v.choices)}
     refusals: list[Problem] = []
     for number, sizes in enumerate([*[{}] * small, *longs]):
@@ -81,7 +87,7 @@ def draws(scheme: Scheme, seed: int, lowering: Lowering) -> Iterator[Draw | Find
             if isinstance(outcome, Draw):
                 given = outcome.prepared.start.given
                 untried = {key: word for key, word in untried.items() if given[key[0]] != key[1]}
-                yield outcome
+                yield _unbroken(outcome) if sizes is together else outcome
                 break
         else:
             assert isinstance(outcome, Problem)
@@ -91,6 +97,11 @@ def draws(scheme: Scheme, seed: int, lowering: Lowering) -> Iterator[Draw | Find
         raise _none_valid(refusals[0])
     for (name, _), word in untried.items():
         yield _undrawn("warn", f"no valid input was found in which `{name}` is `{word}`", None)
+
+
+def _unbroken(draw: Draw) -> Draw:
+    first, *_, last = draw.expected
+    return Draw(draw.prepared.rescheduled(every=last.clock.step), [first, last])
 
 
 def _undrawn(status: FindingStatus, message: str, probe: str | None) -> Finding:

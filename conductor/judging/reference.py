@@ -6,12 +6,21 @@ from weatherproof.conductor.judging import agreement, unreferenced
 from weatherproof.conductor.judging.bench import Bench, conclude
 from weatherproof.conductor.judging.draws import Draw, draws
 from weatherproof.conductor.judging.observation import Observation
+from weatherproof.conductor.plan import Node
 from weatherproof.conductor.verdicts import remember_failed_seed
+from weatherproof.kernels.lowering.record import RECORD, swept_grid
 from weatherproof.schemas.errors import Problem, WeatherproofError
 from weatherproof.schemas.findings import Finding
 from weatherproof.schemas.verdicts import REFERENCE_TEST, TestVerdict
 
 TEST = REFERENCE_TEST
+
+
+def _swept(node: Node) -> list[int]:
+    """A grid on which the kernel takes several steps in a sweep, if it ever does."""
+    record = node.source / RECORD
+    cells = swept_grid(record.read_text(encoding="utf-8")) if record.is_file() else []
+    return [*cells[:-1], *(last * node.placement.target.threads for last in cells[-1:])]
 
 
 async def judge(bench: Bench) -> TestVerdict:
@@ -23,7 +32,7 @@ async def judge(bench: Bench) -> TestVerdict:
     problem: Problem | None = None
     try:
         for seed in bench.seeds:
-            source = draws(node.scheme, seed, node.placement.target.lowering)
+            source = draws(node.scheme, seed, node.placement.target.lowering, _swept(node))
             while draw := await context.on_host(partial(next, source, None)):
                 if isinstance(draw, Finding):  # something that could not be drawn
                     findings.append(draw)

@@ -46,7 +46,7 @@ def generate(
     name = kernel.name
     plans = {"kernel": lower(kernel, target.lowering, calls or {})}
     vectorise_across_columns(plans["kernel"], target)
-    plans["kernel"].several = plan_several(plans["kernel"], target.lowering)
+    plans["kernel"].several = plan_several(plans["kernel"], target)
     if target.lowering.fuse_monitors and target.precision == "float64":
         show_new_state(plans["kernel"])
     purpose = f"{'One step' if kernel.stepping else 'The tested instances'} of {name}."

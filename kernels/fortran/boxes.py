@@ -10,7 +10,7 @@ from weatherproof.kernels.fortran.text import Text
 from weatherproof.kernels.fortran.tile import TilePrinter
 from weatherproof.kernels.lowering.inline import pins
 from weatherproof.kernels.lowering.plan import Action, Fill, Nest
-from weatherproof.kernels.lowering.terms import Store, axes_of
+from weatherproof.kernels.lowering.terms import Store, axes_of, points_of
 from weatherproof.schemas.graph import AXES, SCALAR
 
 
@@ -33,25 +33,33 @@ class BoxPrinter:
         along = "" if axis is None else f"_{AXES[axis]}"
         return self.shapes.names.of((store, "mend", axis), f"mend_{self.shapes.name(store)}{along}")
 
-    def call(self, nest: Nest) -> None:
-        """From a routine that has the box, ``at`` for each step, and ``now`` for this one."""
+    def _box_of(self, place: str) -> str:
+        """The face on a far wall goes with the last cell."""
         box = list(self.box)
         for number, axis in enumerate(self.axes[1:]):
-            if nest.over[axis] == "f":
+            if points_of(place, self.shapes.plan.program.topology)[axis] == "f":
                 last = box[2 * number + 1]
                 box[2 * number + 1] = f"{last} + merge(1, 0, {last} == at(1)%n{AXES[axis]})"
+        return ", ".join(box)
+
+    def call(self, nest: Nest, late: Sequence[Store]) -> None:
+        """From a routine that has the box, ``at`` for each step, and ``now`` for this one."""
         name = self.stages[nest] = self.shapes.names.of((nest, "box"), f"{self.routines[nest]}_box")
-        args = ", ".join(box)
-        self.text.line(f"call {name}(at(now), {args})")
+        self.text.line(f"call {name}(at(now), {self._box_of(nest.over)})")
         for store in nest.made():
-            # The next step applies the state's boundaries, with its own values at the walls.
-            for one, lead, step in (
-                (store, "", "now"),
-                (self.becomes.get(store), "if (now < size(at)) ", "now + 1"),
-            ):
-                if one and one in self.filled:
-                    self.mended.append(one)
-                    self.text.line(f"{lead}call {self._mender(one)}(at({step}), {args})")
+            self._call_mender(store, "", "now")
+        self.hand_on([s for s in nest.made() if s in self.becomes and s not in late])
+
+    def hand_on(self, results: Sequence[Store]) -> None:
+        """The next step applies the state's boundaries, with its own values at the walls."""
+        for result in results:
+            self._call_mender(self.becomes[result], "if (now < size(at)) ", "now + 1")
+
+    def _call_mender(self, store: Store, lead: str, step: str) -> None:
+        if store in self.filled:
+            self.mended.append(store)
+            args = f"at({step}), {self._box_of(store.place)}"
+            self.text.line(f"{lead}call {self._mender(store)}({args})")
 
     def print(self, tiles: Mapping[Nest, TilePrinter]) -> None:
         """The routines that have been called."""

@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from functools import partial
 
 from weatherproof.kernels.fortran.boxes import BoxPrinter, ends
 from weatherproof.kernels.fortran.clock import ClockPrinter
-from weatherproof.kernels.fortran.shapes import LINE_BYTES, Shapes
+from weatherproof.kernels.fortran.shapes import Shapes
 from weatherproof.kernels.fortran.text import Text
 from weatherproof.kernels.fortran.tile import TilePrinter
 from weatherproof.kernels.lowering.plan import Action, Fill, Nest
+from weatherproof.kernels.lowering.several import NEAR
 from weatherproof.schemas.graph import AXES, SCALAR
 
 NAMES = (
@@ -35,7 +37,7 @@ class SeveralPrinter:
             "Several steps share a sweep through memory. Each loop nest of each is a stage, which "
             "trails the one before by its reach, and works on a slab at a time."
         )
-        sizes = {"most_steps": several.at_most, "stages_a_step": len(several.stages)}
+        sizes = {"most_steps": several.at_most, "stages_a_step": several.stages}
         sizes |= {f"reach_{AXES[axis]}": reach for axis, reach in several.reach.items()}
         sizes["slab"] = several.slab
         text.declare("integer, parameter", (f"{name} = {size}" for name, size in sizes.items()))
@@ -112,12 +114,11 @@ class SeveralPrinter:
             text.line("threads = 1", "!$ threads = omp_get_max_threads()")
             text.line(*(f"pieces_{axis} = 1" for axis in self.cut))
             if sized:
-                values = several.cache_bytes * self.shapes.line // LINE_BYTES // several.arrays
-                rows = f"rows = {values} / min(threads, 2) / self%row_end"
+                rows = f"rows = {several.cached} / min(threads, 2) / self%row_end"
                 text.annotated(rows, "of each array, in a thread's share of cache")
             if several.must_fit:
                 across = f"self%n{middle[0]}" if middle else ""
-                small = f"self%n{outer} / threads <= rows / 4" + f" / {across}" * bool(middle)
+                small = f"self%n{outer} / threads <= rows / {NEAR}" + f" / {across}" * bool(middle)
                 text.comment("A grid this small never waits for memory.")
                 with text.block(f"if ({small}) then", "end if"):
                     text.line("depth = 1", "return")
@@ -225,10 +226,12 @@ class SeveralPrinter:
                 self._stages(boxes)
 
     def _stages(self, boxes: BoxPrinter) -> None:
-        first, *others = self.several.stages
-        if not others:
-            boxes.call(first)
+        several = self.several
+        stages = [partial(boxes.call, nest, several.late) for nest in several.nests]
+        stages += [partial(boxes.hand_on, several.late)] * bool(several.late)
+        if len(stages) == 1:
+            stages[0]()
             return
-        for number, nest in enumerate(self.several.stages):
+        for number, stage in enumerate(stages):
             with self.text.block(f"if (modulo(stage, stages_a_step) == {number}) then", "end if"):
-                boxes.call(nest)
+                stage()

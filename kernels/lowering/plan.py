@@ -141,13 +141,21 @@ class Several:
     at_most: int = 1
     must_fit: bool = False
     """Whether the kernel takes fewer, or one, as the size of the grid and the cache advise."""
-    cache_bytes: int = 0
-    stages: Sequence[Nest] = ()
+    cached: int = 0
+    """How many values of each array fit in the cache."""
+    nests: Sequence[Nest] = ()
+    late: Sequence[Store] = ()
+    """Results that their own step reads. The next step's boundaries wait for one more stage."""
     reach: Mapping[int, int] = field(default_factory=dict)
     """For each axis but the innermost, how far a stage trails the one before."""
     slab: int = 1
     """How much of the outermost axis a stage does at a time."""
-    arrays: int = 0
+    example: tuple[int, ...] = ()
+    """The cells of a small grid on which one thread's steps do share sweeps."""
+
+    @property
+    def stages(self) -> int:
+        return len(self.nests) + bool(self.late)
 
 
 @dataclass

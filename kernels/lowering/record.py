@@ -21,12 +21,20 @@ from weatherproof.kernels.lowering.plan import (
 from weatherproof.kernels.lowering.terms import Store
 from weatherproof.schemas.graph import AXES, SCALAR
 
+RECORD = "lowering_plan.yaml"
+
 
 def render(plans: Mapping[str, Plan], options: Mapping[str, object], *, tiled: bool = True) -> str:
     """Without ``tiled``, tiles are left out, since the target shares out points its own way."""
     described = {part: describe(plan, tiled=tiled) for part, plan in plans.items()}
     record = {"lowering_plan_version": 1, "options": dict(options), **described}
     return yaml.safe_dump(record, sort_keys=False, default_flow_style=None, allow_unicode=True)
+
+
+def swept_grid(record: str) -> list[int]:
+    """By a rendered plan: a small grid on which one thread's steps share sweeps; or nothing."""
+    several = yaml.safe_load(record).get("kernel", {}).get("several_steps", {})
+    return list(several.get("used_on_a_grid_of", []))
 
 
 def describe(plan: Plan, *, tiled: bool = True) -> dict[str, object]:
@@ -57,9 +65,10 @@ def _several(several: Several) -> dict[str, object]:
         return chosen
     return chosen | {
         "fitted_to_the_grid": several.must_fit,
-        "stages_a_step": len(several.stages),
+        "stages_a_step": several.stages,
         "reach": {AXES[axis]: reach for axis, reach in several.reach.items()},
         "slab": several.slab,
+        "used_on_a_grid_of": list(several.example),
     }
 
 

@@ -5,8 +5,6 @@ which trails the stage before it by the reach of the stencil. It thus finds what
 made and still in cache, and overwrites only what is needed no more. Nothing is computed twice.
 """
 
-from dataclasses import dataclass
-
 from weatherproof.kernels.lowering.plan import (
     Fill,
     Nest,
@@ -19,58 +17,63 @@ from weatherproof.kernels.lowering.plan import (
     walk,
 )
 from weatherproof.kernels.lowering.terms import COSTS, Store, axes_of
-from weatherproof.schemas.graph import SCALAR
-from weatherproof.schemas.targets import Lowering
+from weatherproof.schemas.graph import SCALAR, TRANSCENDENTALS
+from weatherproof.schemas.targets import Target
 
 _TRAFFIC = 15
 """Additions that a core does in the time that one value of one array takes to cross to memory."""
 _STAGES = 24
 """With this many to a sweep, the wait for memory is a small part of it."""
+_CALLS = {*TRANSCENDENTALS, "pow", "atan2"}
+_LANES = 4
+"""Without vector maths, a call does one point in the time that it would do this many."""
+NEAR = 4
+"""A grid that takes no more of the cache than one part in this many is left alone."""
 
 
-@dataclass(frozen=True)
-class _Work:
-    """For one point and one step, both in additions."""
-
-    arithmetic: int
-    traffic: int
-
-
-def plan_several(plan: Plan, options: Lowering) -> Several:
+def plan_several(plan: Plan, target: Target) -> Several:
     if why := _obstacle(plan):
-        return Several(why=why, permitted=False)
-    stages = [one for one in plan.actions if isinstance(one, Nest) and one.over != SCALAR]
-    work = _work(stages)
-    estimate = f"{work.arithmetic} for arithmetic, {work.traffic} for memory, in additions a point"
+        return Several(why, permitted=False)
+    options = target.lowering
     if options.steps_per_sweep == 1:
-        return Several(why="`steps_per_sweep` is 1")
-    if options.steps_per_sweep is None and work.arithmetic >= work.traffic:
-        return Several(why=f"the step is bound by arithmetic: {estimate}")
+        return Several("`steps_per_sweep` is 1")
+    nests = [one for one in plan.actions if isinstance(one, Nest) and one.over != SCALAR]
+    must_fit, why = options.steps_per_sweep is None, "`steps_per_sweep` is given"
+    if must_fit:
+        arithmetic = sum(_arithmetic(nest, vector_maths=target.vector_maths) for nest in nests)
+        traffic = _TRAFFIC * sum(len(_arrays(nest)) for nest in nests)
+        bound = "memory" if traffic > arithmetic else "arithmetic"
+        why = f"bound by {bound}: a point's arithmetic costs {arithmetic}, its traffic {traffic}"
+        if bound != "memory":
+            return Several(why)
 
-    topology = plan.program.topology
-    reach = {
-        # A wall has one more face than cells, which goes with the last cell.
-        axis: plan.halo[axis] + any(nest.over[axis] == "f" for nest in stages)
-        for axis in axes_of(topology)[1:]
-    }
+    # A wall has one more face than cells, which goes with the last cell.
+    axes = axes_of(plan.program.topology)
+    reach = {a: plan.halo[a] + any(nest.over[a] == "f" for nest in nests) for a in axes[1:]}
+    read = {store for nest in nests for store in _read(nest)}
+    late = [store for store in plan.ports.results if store in read and store.place != SCALAR]
+    stages = len(nests) + bool(late)
+    arrays = len({store for nest in nests for store in _arrays(nest)})
+    cached = 1024 * options.cache_kib // arrays // (8 if target.precision == "float64" else 4)
+    outgrown = int((cached // NEAR) ** (1 / len(axes))) + 1 if must_fit else 0
+    side = max(8, 4 * stages * max(reach.values()), outgrown) | 1
     return Several(
-        why="`steps_per_sweep` is given"
-        if options.steps_per_sweep
-        else f"the step is bound by memory: {estimate}",
-        at_most=options.steps_per_sweep or max(2, _STAGES // len(stages)),
-        must_fit=options.steps_per_sweep is None,
-        cache_bytes=1024 * options.cache_kib,
-        stages=stages,
+        why,
+        at_most=options.steps_per_sweep or max(2, _STAGES // stages),
+        must_fit=must_fit,
+        cached=cached,
+        nests=nests,
+        late=late,
         reach=reach,
-        slab=min(options.band, _slab(stages, reach)),
-        arrays=len({store for nest in stages for store in _arrays(nest)}),
+        slab=min(options.band, _slab(nests, reach)),
+        example=tuple(side + 2 * number for number in range(len(axes))),
     )
 
 
-def _slab(stages: list[Nest], reach: dict[int, int]) -> int:
+def _slab(nests: list[Nest], reach: dict[int, int]) -> int:
     """Thin, to stay in cache; but a nest with rings fills them afresh for each slab."""
     *middle, outer = reach.values()
-    if any(nest.rolling is not None for nest in stages):
+    if any(nest.rolling is not None for nest in nests):
         return max(outer, 1) * (4 if middle else 16)
     return 1 if middle else 4
 
@@ -85,13 +88,12 @@ def _arrays(nest: Nest) -> set[Store]:
     return {s for s in (*_read(nest), *nest.made()) if axes_of(s.place) == axes_of(nest.over)}
 
 
-def _work(stages: list[Nest]) -> _Work:
-    values = (s.value for nest in stages for one in nest.passes for s in one.statements)
-    operations = (part for value in values for part in parts(value) if isinstance(part, Operation))
-    return _Work(
-        sum(COSTS.get(operation.operator, 1) for operation in operations),
-        _TRAFFIC * sum(len(_arrays(nest)) for nest in stages),
-    )
+def _arithmetic(nest: Nest, *, vector_maths: bool) -> int:
+    """For one point, in additions."""
+    values = (statement.value for one in nest.passes for statement in one.statements)
+    operators = (p.operator for value in values for p in parts(value) if isinstance(p, Operation))
+    lanes = 1 if vector_maths else _LANES
+    return sum(COSTS.get(name, 1) * (lanes if name in _CALLS else 1) for name in operators)
 
 
 def _obstacle(plan: Plan) -> str | None:
@@ -123,9 +125,6 @@ def _obstacle(plan: Plan) -> str | None:
     for nest in fields:
         if axes_of(nest.over) != axes:
             return f"`{nest.made()[0].name}` does not vary along every axis"
-        for store in (result for result in flat.results if result in _read(nest)):
-            if store.place != SCALAR:
-                return f"`{store.name}` is read by the step that makes it"
     for store in flat.constants:
         values = (wall.value.term.store for wall in store.walls if wall.value)
         if any(value is not None and value not in flat.scalars for value in values):

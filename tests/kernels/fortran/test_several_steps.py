@@ -20,7 +20,9 @@ from tests.kernels.rig import (
     interpret,
     library,
 )
+from weatherproof.conductor.judging.draws import draws
 from weatherproof.kernels.fortran import backend
+from weatherproof.kernels.lowering.record import RECORD, swept_grid
 from weatherproof.schemas.errors import WeatherproofError
 from weatherproof.schemas.targets import Lowering
 
@@ -71,6 +73,24 @@ def pace(q):
 integrate(advance, tendency, until=1 * "s", dt=pace)
 """
 
+# The new flow is a result, and is also read, under other rules than the state's.
+FORWARD_BACKWARD = """
+q0: State[Field["1", x, y]] = random(1, x, y)
+v: State[Field["1", x, y.faces]] = extend(random(2, x, y.faces), y=fixed(0.25))
+def step(q, t, dt, n):
+    q0, v = q
+    flow = extend(0.5 * (v[j + 1] + q0[j - 1/2] - q0[j + 1/2]), y=(even, fixed(t / "s")))
+    return 0.5 * (q0 + flow[j - 3/2] - flow[j + 3/2]), flow
+integrate(step, steps=10, dt=0.1 * "s")
+"""
+
+STEPPED = """
+q0: State[Field["1", x, y]] = random(1, x, y)
+def step(q, t, dt, n):
+    {body}
+integrate(step, steps=3, dt=1 * "s")
+"""
+
 
 def chosen(scheme, **options):
     source = generate(scheme, toolbox(Lowering(**options)))
@@ -103,9 +123,14 @@ def test_a_box_of_any_size_agrees_for_any_count_of_steps_and_threads(tmp_path, y
     assert (found.frames[-1, 0], found.status) == (6, 1)
 
 
-def test_stages_between_walls_agree_up_to_the_end_time(tmp_path):
+@pytest.mark.parametrize(
+    "step",
+    [STAGGERED.format(stepper="\n".join(stepper("heun"))), FORWARD_BACKWARD],
+    ids=["staggered", "forward-backward"],
+)
+def test_stages_between_walls_agree_up_to_the_end_time(tmp_path, step):
     cases = sizes((3, 2), (4, 19), (7, 45), (2, 97))
-    block = PLANE.format(y="even") + STAGGERED.format(stepper="\n".join(stepper("heun")))
+    block = PLANE.format(y="even") + step
     scheme, options = compiled(tmp_path, block, cases=cases), {"steps_per_sweep": 3, "band": 5}
     assert chosen(scheme, **options)["stages_a_step"] > 2
     built = Built(scheme, tmp_path, Lowering(**options), QUICK)
@@ -115,29 +140,33 @@ def test_stages_between_walls_agree_up_to_the_end_time(tmp_path):
             assert list(found.frames[-1, :3]) == [10, 0, 1]
 
 
-def test_by_default_only_a_grid_too_big_for_the_cache_is_swept(tmp_path):
+def test_validation_draws_a_grid_that_is_swept_and_small_ones_are_left_alone(tmp_path):
     """With the sweep cut out of the source, a state goes wrong just where it was used."""
-    cases = sizes((8, 8, 8), (8, 40, 60))
-    block = BOX.format(y="periodic", z="periodic") + FORCED
-    built = Built(compiled(tmp_path, block, cases=cases), tmp_path, Lowering(cache_kib=64), QUICK)
-    whole = [agrees(built, number, every=11, threads=1) for number in (0, 1)]
+    scheme, lowering = library("heat3d"), Lowering(strip=8, rows=4, band=4)
+    built = Built(scheme, tmp_path, lowering, QUICK)
+    drawn = list(draws(scheme, 1, lowering, swept_grid(built.source[RECORD].decode())))
+
+    def agreeing():
+        ends = (built.run(draw.prepared.inputs).states[-1]["u"] for draw in drawn)
+        pairs = zip(ends, drawn, strict=True)
+        return [np.array_equal(end, draw.expected[-1].fields["u"]) for end, draw in pairs]
+
+    drawn.insert(0, replace(drawn[0], prepared=drawn[0].prepared.rescheduled(every=4)))
+    assert all(agreeing())
     cut = built.source["kernel.f90"].replace(b"call sweep_grid(", b"if (.false.) call sweep_grid(")
     job = backend.build(built.source | {"kernel.f90": cut}, built.tools)
     built.result = execute(job, tmp_path / "cut")
-    runs = [built.run(inputs_of(built.scheme, n, at_most=99, every=11)) for n in (0, 1)]
-    same = [
-        np.array_equal(a.states[-1]["q0"], b.states[-1]["q0"])
-        for a, b in zip(whole, runs, strict=True)
-    ]
-    assert same == [True, False]
+    assert agreeing() == [True] * (len(drawn) - 1) + [False]
 
 
-def test_the_cost_model_takes_what_memory_bounds_and_leaves_what_arithmetic_does():
+def test_the_cost_model_takes_what_memory_bounds_and_leaves_what_arithmetic_does(tmp_path):
     heat = library("heat3d")
     assert chosen(heat)["at_most"] > 4
     assert chosen(heat, steps_per_sweep=1)["at_most"] == 1
-    water = chosen(library("shallow_water2d_flat"))
-    assert water["at_most"] == 1
+    block = PLANE.format(y="periodic") + STEPPED.format(body="return exp(q[j + 1]) / (3 + sin(q))")
+    costly = chosen(compiled(tmp_path, block))
+    assert (costly["permitted"], costly["at_most"]) == (True, 1)
+    assert "bound by arithmetic" in costly["why"]
 
 
 @pytest.mark.parametrize(
@@ -148,8 +177,7 @@ def test_the_cost_model_takes_what_memory_bounds_and_leaves_what_arithmetic_does
     ],
 )
 def test_a_step_that_needs_a_whole_field_says_so(tmp_path, body, why):
-    block = PLANE.format(y="periodic") + 'q0: State[Field["1", x, y]] = random(1, x, y)\n'
-    block += f'def step(q, t, dt, n):\n    {body}\nintegrate(step, steps=3, dt=1 * "s")'
+    block = PLANE.format(y="periodic") + STEPPED.format(body=body)
     refused = chosen(compiled(tmp_path, block), steps_per_sweep=4)
     assert (refused["permitted"], refused["at_most"]) == (False, 1)
     assert why in refused["why"]
