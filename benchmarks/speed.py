@@ -170,6 +170,7 @@ ROWS = {
     "kessler-vector": (race, VECTOR, 1, None),
     "scaling-flat": (scaling, LARGE),
     "scaling-heat": (scaling, HEAT),
+    "scaling-kessler": (scaling, KESSLER),
     "memory": (memory, LARGE),
 }
 
