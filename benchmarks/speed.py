@@ -10,6 +10,7 @@ A whole run rewrites the table in docs/performance.md and its chart; one with --
 import argparse
 import contextlib
 import os
+import signal
 import sys
 import tempfile
 from collections.abc import Callable
@@ -224,6 +225,7 @@ def main(argv=None):
             say(row)
             measure, work, *arguments = ROWS[row]
             results.append(measure(bench, work, *arguments))
+            say(table(results).splitlines()[-1])
         runner = runner_of(work.spec, work.vector_maths)
         note = conditions(runner, bench.versions, bench.rounds, results)
     print(table(results), note, sep="\n\n")
@@ -234,4 +236,5 @@ def main(argv=None):
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit("terminated"))  # so that scratch is removed
     sys.exit(main())

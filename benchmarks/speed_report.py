@@ -105,9 +105,10 @@ def draw(results, path):
         (spread,) = axes.plot([low, high], [y, y], color="black", linewidth=1)
         if one.target:
             (mark,) = axes.plot(one.target, y, "D", color="white", mec="black", markersize=5)
-        label = f"{one.figure:.2f}{'' if one.met else ', below target'}"
-        place = {"textcoords": "offset points", "xytext": (6, 0), "va": "center"}
-        axes.annotate(label, (max(high, one.target or 0), y), weight="bold", fontsize=9, **place)
+        place = {"textcoords": "offset points", "xytext": (7, -0.5), "va": "center", "fontsize": 9}
+        axes.annotate(f"{one.figure:.2f}", (0, y), color="white", weight="bold", **place)
+        if not one.met:
+            axes.annotate("missed", (max(high, one.target), y), **place)
         best = one.rivals[one.fastest][1]
         for name, (_, rate) in sorted(one.rivals.items(), key=lambda item: -item[1][1]):
             y += 1
@@ -116,7 +117,7 @@ def draw(results, path):
     keys |= {"Range over rounds": spread, "Target": mark}
     axes.axvline(1, color="black", linewidth=0.6, linestyle=":")
     axes.set_yticks(ticks, ["\n".join(one.title.rsplit(", ", 1)) for one in races])
-    axes.set(xlim=(0, 1.22 * axes.get_xlim()[1]), ylim=(y - 1, -1))
+    axes.set(xlim=(0, 1.06 * axes.get_xlim()[1]), ylim=(y - 1, -1))
     axes.set_xlabel("Speed over that of the fastest peer")
     axes.tick_params(left=False)
     axes.spines[["top", "right"]].set_visible(False)
