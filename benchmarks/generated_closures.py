@@ -76,14 +76,44 @@ def write(folder, shape, nodes, *, calls=0):
     for number, (name, beneath) in enumerate(zip(names, edges, strict=True)):
         called = [number, *beneath[:calls]]
         terms = " + ".join(f"own_{names[at]}(u)" for at in called)
-        listed = "".join(f"\n    - {{component_id: {names[at]}}}" for at in beneath) or " []"
         files = {
             "controlled_spec.md": SPEC.format(name=name, number=number, terms=terms),
             "tests.md": TESTS.format(name=name, own=number + 1, whole=sum(called) + len(called)),
             "deps.yaml": f"spec_id: {name}\nspec_kind: component\n"
-            f"dependencies:\n  components:{listed}\n",
+            + _listed(names[at] for at in beneath),
         }
-        Path(folder, name).mkdir(parents=True, exist_ok=True)
-        for file, text in files.items():
-            Path(folder, name, file).write_text(text)
+        _save(Path(folder, name), files)
     return {name: [names[at] for at in its] for name, its in zip(names, edges, strict=True)}
+
+
+def write_profiles(folder, count, components):
+    """Nodes with no kernel, each of which selects three of the first few components."""
+    draw = random.Random(0)
+    for name in (f"p{at:05}" for at in range(count)):
+        selected = [f"c{at:05}" for at in draw.sample(range(min(components, 8)), 3)]
+        head = f"spec_id: {name}\nspec_kind: profile\n"
+        files = {
+            "controlled_spec.md": f"---\n{head}spec_version: 1.0.0\n---\n# A selection\n",
+            "deps.yaml": head + _listed(selected),
+        }
+        _save(Path(folder, name), files)
+
+
+def dependents(dependencies, name):
+    """Of one spec, which is counted among them."""
+    found = {name}
+    for other, beneath in dependencies.items():
+        if not found.isdisjoint(beneath):
+            found.add(other)
+    return found
+
+
+def _listed(components):
+    entries = "".join(f"\n    - {{component_id: {name}}}" for name in components)
+    return f"dependencies:\n  components:{entries or ' []'}\n"
+
+
+def _save(folder, files):
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, text in files.items():
+        (folder / name).write_text(text)

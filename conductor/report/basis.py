@@ -147,7 +147,8 @@ def differences(story: Story, gallery: Gallery) -> Iterator[Child]:
             tag("code", some(names)),
             ".",
         )
-    asked = sorted(differing, key=lambda pair: pair[0].name.spec_id not in story.record.meta.specs)
+    roots = set(story.record.meta.specs)
+    asked = sorted(differing, key=lambda pair: pair[0].name.spec_id not in roots)
     if plots := join(gallery.difference(*pair) for pair in asked[:3]):
         yield tag("div", plots, class_="figures")
 
