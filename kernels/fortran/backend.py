@@ -127,7 +127,8 @@ def build(source: Files, tools: Toolbox) -> Job:
     objects = [name.replace(".f90", ".o") for name in tuned]
     common = (compiler.command, *flags_of(tools))
     report = [f"-fopt-info-vec-optimized={_REPORT}"] * (compiler.family == "gfortran")
-    quick = ["-O1"] * (tools.flags == "strict")  # the harness gains nothing from more
+    least = "-Og" if compiler.family == "gfortran" else "-O1"
+    quick = [least] * (tools.flags == "strict")  # the harness gains nothing from more
     return Job(
         job_id="",
         kind="build",
