@@ -14,6 +14,7 @@ NAMES = (
     "view", "view_t", "views", "state_views", "constant_views", "watch", "watcher", "show",
     "shown", "shown_i", "shown_step", "borrow", "point_at", "take_block", "total_blocks",
     "block_number", "block_clock", "block_owner", "lbound", "ubound", "size_blocks",
+    *(f"{verb}_{rank}d" for verb in ("locate", "point") for rank in range(4)),
 )  # fmt: skip
 """What these routines need for themselves."""
 _HANDLE = "type(c_ptr), value, intent(in) :: handle"
@@ -32,6 +33,10 @@ def routines_of(plan: Plan) -> list[str]:
 
 def _three(values: Iterable[object]) -> str:
     return f"[{', '.join(map(str, [*values, 1, 1, 1][:3]))}]"
+
+
+def _pointer(rank: int, intent: str) -> str:
+    return f"real(dp), pointer, contiguous, intent({intent}) :: field({', '.join(':' * rank)})"
 
 
 class SharingPrinter:
@@ -75,6 +80,10 @@ class SharingPrinter:
             self._borrow(self.plan.borrowed)
         if self.plan.blocked:
             self._blocks(self.plan.blocked)
+        for rank in range(4):
+            for name, printer in (f"locate_{rank}d", self._locate), (f"point_{rank}d", self._point):
+                if self.text.calls(name):
+                    printer(name, rank)
 
     @contextmanager
     def _routine(self, name: str, args: str, *, threaded: bool = False) -> Iterator[None]:
@@ -88,15 +97,35 @@ class SharingPrinter:
         for number, store in enumerate(stores, 1):
             if store in (self.plan.borrowed or ()):
                 continue
-            name, axes = f"self%{shapes.name(store)}", axes_of(store.place)
-            ends = (
-                [f"lbound({name})"] * bool(axes),
-                [f"ubound({name})"] * bool(axes),
-                [f"self%{shapes.count(store.place, axis)}" for axis in axes],
+            axes = axes_of(store.place)
+            points = (f"self%{shapes.count(store.place, axis)}" for axis in axes)
+            args = ", ".join([f"self%{shapes.name(store)}", *points, f"{views}({number})"])
+            self.text.line(f"call locate_{len(axes)}d({args})")
+
+    def _locate(self, name: str, rank: int) -> None:
+        text, points = self.text, ["ni", "nj", "nk"][:rank]
+        with self._routine(name, ", ".join(["field", *points, "place"]), threaded=True):
+            text.line(_pointer(rank, "in") if rank else "real(dp), target, intent(in) :: field")
+            text.declare("integer, value, intent(in)", points)
+            text.line("type(view_t), intent(out) :: place")
+            text.blank()
+            lows, highs = ([f"{end}bound(field, {n + 1})" for n in range(rank)] for end in "lu")
+            ends, size = (
+                ", ".join(map(_three, (lows, highs, points))),
+                LINE_BYTES // self.shapes.line,
             )
-            lists = ", ".join(f"[{', '.join(end + ['1'] * (3 - len(axes)))}]" for end in ends)
-            size = LINE_BYTES // shapes.line
-            self.text.line(f"{views}({number}) = view_t(c_loc({name}), {size}, {lists})")
+            text.line(f"place = view_t(c_loc(field), {size}, {ends})")
+
+    def _point(self, name: str, rank: int) -> None:
+        text = self.text
+        with self._routine(name, "field, place", threaded=True):
+            text.line(_pointer(rank, "out"), "type(view_t), intent(in) :: place")
+            text.line("real(dp), pointer, contiguous :: values(:)")
+            text.blank()
+            length = "product(int(place%high - place%low + 1, c_int64_t))"
+            bounds = ", ".join(f"place%low({n + 1}):place%high({n + 1})" for n in range(rank))
+            text.line(f"call c_f_pointer(place%address, values, [{length}])")
+            text.line(f"field({bounds}) => values")
 
     def _view(self) -> None:
         text, ports = self.text, self.plan.ports
@@ -142,18 +171,10 @@ class SharingPrinter:
             text.line("call c_f_pointer(handle, self)", "call point_at(self, views)")
         with self._routine("point_at", "self, views", threaded=True):
             text.line("type(kernel_t), intent(inout) :: self", _VIEWS)
-            text.line(*["real(dp), pointer, contiguous :: values(:)"] * bool(borrowed))
             text.blank()
             for store in borrowed:
-                ranks = range(1, len(axes_of(store.place)) + 1)
-                bounds = ", ".join(f"low({n}):high({n})" for n in ranks)
-                its = f"views({state.index(store) + 1})"
-                with text.block(
-                    f"associate (low => {its}%low, high => {its}%high)", "end associate"
-                ):
-                    length = "product(int(high - low + 1, c_int64_t))"
-                    text.line(f"call c_f_pointer({its}%address, values, [{length}])")
-                    text.line(f"self%{self.shapes.name(store)}({bounds}) => values")
+                args = f"self%{self.shapes.name(store)}, views({state.index(store) + 1})"
+                text.line(f"call point_{len(axes_of(store.place))}d({args})")
 
     def _blocks(self, nest: Nest) -> None:
         text, shapes = self.text, self.shapes

@@ -35,11 +35,12 @@ z = axis(cells=19, length=1 * "m", boundary=periodic)
 source = sin(40 * (x + y * z / "m") / "m")
 q0: State[Cell["1"]] = 2 + sin((7 * x + 3 * y - 5 * z) / "m")
 q1: State[Cell["1"]] = cos((x + 9 * y + z) / "m")
+count: State[Real["1"]] = 5
 
 def step(q, t, dt, n):
-    a, b = q
+    a, b, c = q
     require(t < stop)
-    return (a[i - 1] + a[j + 1] + b[k + 1]) / 3 + source, b + a / 8
+    return (a[i - 1] + a[j + 1] + b[k + 1]) / 3 + source, b + a / 8, c + 1
 
 integrate(step, steps=6, dt=1 * "s")
 bounded(q0 * t / "s" < 1e9)
@@ -72,6 +73,10 @@ def box(tmp_path_factory):
 @pytest.fixture(scope="module")
 def fused(box, tmp_path_factory):
     return Quick(box, tmp_path_factory.mktemp("fused"), _ODD_TILES)
+
+
+def _plan(scheme):
+    return yaml.safe_load(generate(scheme, toolbox())["lowering_plan.yaml"])
 
 
 def assert_as_interpreted(run, scheme, inputs):
@@ -116,6 +121,31 @@ def test_a_large_state_and_its_constants_go_in_place(box, fused, tmp_path):
     assert_as_interpreted(Quick(narrow, tmp_path).run(inputs), narrow, inputs)
 
 
+@pytest.mark.parametrize(
+    ("watched", "in_place"), [("q1[j + 1] - q1", ["q0"]), ("q0[i + 3] - q1", [])]
+)
+def test_a_monitor_that_needs_a_halo_gets_a_copy(watched, in_place, tmp_path):
+    scheme = compiled(tmp_path, f"{_BOX}bounded({watched} < 1e9)")
+    assert _plan(scheme)["monitors"]["read_in_place"] == in_place
+    inputs = inputs_of(scheme, every=3)
+    assert_as_interpreted(Quick(scheme, tmp_path).run(inputs), scheme, inputs)
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        "dam_break1d",
+        pytest.param("density_current2d", marks=pytest.mark.exhaustive),
+        pytest.param("warm_rain_column", marks=pytest.mark.exhaustive),
+    ],
+)
+def test_readings_with_an_adaptive_step_with_faces_and_with_columns(spec, tmp_path):
+    scheme = library(spec)
+    inputs = inputs_of(scheme, at_most=2)
+    found = Quick(scheme, tmp_path).run(inputs)
+    np.testing.assert_allclose(found.frames, interpret(scheme, inputs).frames, rtol=1e-9)
+
+
 def test_a_large_run_holds_little_but_the_kernels_arrays(box, fused):
     inputs = inputs_of(box, 4, at_most=1)
     job, folder = fused.prepared(inputs)
@@ -124,7 +154,7 @@ def test_a_large_run_holds_little_but_the_kernels_arrays(box, fused):
         [sys.executable, "-ISc", _PEAK_KIB], cwd=folder, capture_output=True, check=True
     )
     field = inputs.arguments[0].size * 8
-    assert (folder / "states.bin").stat().st_size == 2 * (24 + 2 * field)
+    assert (folder / "states.bin").stat().st_size == 2 * (24 + 2 * field + 8)
     # Two states of two fields, and a constant. On so thin a grid, halos add a sixth to each.
     assert 5 < int(said.stdout) * 1024 / field < 6.7
 
@@ -134,7 +164,7 @@ def test_a_large_run_holds_little_but_the_kernels_arrays(box, fused):
     [("shallow_water2d_flat", 2 * 3), ("shallow_water2d", 2 * 3 + 1), ("dam_break1d", 3 * 2)],
 )
 def test_ssprk2_needs_at_most_three_copies_of_the_state(spec, arrays):
-    plan = yaml.safe_load(generate(library(spec), toolbox())["lowering_plan.yaml"])
+    plan = _plan(library(spec))
     assert len(plan["kernel"]["arrays"]) <= arrays
     assert plan["monitors"]["arrays"] == []
     assert plan["options"]["fuse_monitors"]

@@ -13,7 +13,7 @@ AWKWARD = """
     u U θ Θ theta Δt é e _ _x x_ 变量 end do real subroutine block contains merge size modulo aint
     transfer huge self status handle values storage space skip front layer ni nx row_end halo_x i0
     dp c_loc partial partials aligned padded round_down take_2d swap_2d reserve_2d kept1 kept1_t
-    view views show watch shown_step block_number low values
+    view views show watch shown_step block_number low
     kept1_j pass1 first_i kernel_t storage_t drawn_kernel monitors main q0_next Q0 compute_q0_next
     fill_q0 Sqrt MAX Abs T DT N I J
 """.split()  # noqa: SIM905
