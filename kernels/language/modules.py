@@ -1,7 +1,9 @@
 """Run a spec's blocks in a scope that sees the language and the spec's direct dependencies."""
 
+import ast
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 
 from weatherproof.kernels.language import statements
@@ -135,4 +137,10 @@ def run_blocks(
             "open one with ```python spec; a component's tests need one that calls `apply`",
         )
     for block in blocks:
-        statements.run_through(scope.reading(block), parse(block).body)
+        statements.run_through(scope.reading(block), _statements(block))
+
+
+@lru_cache(maxsize=1 << 14)
+def _statements(block: Source) -> list[ast.stmt]:
+    """A dependency's blocks are run again for each spec above it."""
+    return parse(block).body
