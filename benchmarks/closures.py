@@ -27,7 +27,7 @@ import weatherproof
 from weatherproof.conductor.ledger import Ledger
 from weatherproof.conductor.orchestration import Options
 from weatherproof.conductor.project import Project
-from weatherproof.conductor.running import campaign_for
+from weatherproof.conductor.running import request_for
 from weatherproof.conductor.workspace import Workspace
 
 COMMAND = Path(sys.executable).with_name("weatherproof")
@@ -134,7 +134,7 @@ class Kept:
         """From the specs' files to the id of every artifact."""
         began, project = time.perf_counter(), Project(self.specs)
         placements = project.place((), None, self.sites)
-        request = campaign_for(project, project.everything(), placements, Options(), None)
+        request = request_for(project, project.everything(), placements, Options(), None)
         with Workspace(self.workspace) as workspace:
             assert len(request.remembered(workspace, None)) == self.nodes
         return time.perf_counter() - began

@@ -67,7 +67,7 @@ def run(
         targets, site, sites, toolchains, runs=phase == "validate", tuning=tuning
     )
     options = Options(phase, with_deps, force, keep_going, level=level, producer=producer)
-    request = campaign_for(
+    request = request_for(
         project, roots, placements, options, releases, llm_config, sources=sources
     )
     flags = {
@@ -101,7 +101,7 @@ def run(
         return run_to_end(lambda: conduct(context(), settled, began))
 
 
-def campaign_for(
+def request_for(
     project: Project,
     roots: Sequence[Spec],
     placements: Sequence[Placement],

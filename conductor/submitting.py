@@ -12,7 +12,7 @@ from weatherproof.conductor.catalog import LIBRARY
 from weatherproof.conductor.orchestration import Options
 from weatherproof.conductor.project import DEFAULT_TARGET, PathLike, Project
 from weatherproof.conductor.prose.stored import refuse_unaccepted
-from weatherproof.conductor.running import campaign_for, check_request
+from weatherproof.conductor.running import check_request, request_for
 from weatherproof.conductor.submissions import Submission
 from weatherproof.conductor.workspace import Workspace
 from weatherproof.kernels.reading import SPEC_FILES
@@ -54,15 +54,15 @@ def submit(
     roots = project.everything() if spec is None else [project.find(spec)]
     placements = project.place(targets, site, sites, toolchains, runs=phase == "validate")
     options = Options(phase, with_deps, level=level)
-    campaign = campaign_for(project, roots, placements, options, None, sources=sources)
-    refuse_unaccepted(campaign.closure, "submit")
+    resolved = request_for(project, roots, placements, options, None, sources=sources)
+    refuse_unaccepted(resolved.closure, "submit")
     with tempfile.TemporaryDirectory() as folder, Workspace(Path(folder)) as scratch:
-        for compiled in campaign.compile(scratch, lenient=all_specs).compiled.values():
+        for compiled in resolved.compile(scratch, lenient=all_specs).compiled.values():
             if compiled.problem is not None:
                 raise WeatherproofError.of(compiled.problem)
 
-    files = {name: _read(path) for name, path in _files(project, campaign.closure.values(), sites)}
-    own = {f"{SOURCES_FOLDER}/{n}": offer.sources for n, offer in enumerate(campaign.offers, 1)}
+    files = {name: _read(path) for name, path in _files(project, resolved.closure.values(), sites)}
+    own = {f"{SOURCES_FOLDER}/{n}": offer.sources for n, offer in enumerate(resolved.offers, 1)}
     files |= {
         f"{folder}/{name}": base64.b64encode(content).decode()
         for folder, one in own.items()

@@ -12,7 +12,7 @@ from weatherproof.conductor.prose.stored import refuse_unaccepted
 from weatherproof.conductor.releases.admitting import admit
 from weatherproof.conductor.releases.gathering import package, release_id, source_of
 from weatherproof.conductor.releases.shelf import Shelf
-from weatherproof.conductor.running import campaign_for
+from weatherproof.conductor.running import request_for
 from weatherproof.conductor.workspace import RELEASED, Workspace
 from weatherproof.schemas.errors import WeatherproofError
 from weatherproof.schemas.releases import Promotion
@@ -45,9 +45,9 @@ def promote(
     named = [site] if site else None
     placements = project.place([target], named, sites, toolchain or (), tuning=tuning)
     options = Options(producer=producer)
-    campaign = campaign_for(project, [root], placements, options, releases, sources=sources)
-    refuse_unaccepted(campaign.closure, "promote")
-    levels = (test.level for one in campaign.closure.values() for test in one.tests.tests)
+    request = request_for(project, [root], placements, options, releases, sources=sources)
+    refuse_unaccepted(request.closure, "promote")
+    levels = (test.level for one in request.closure.values() for test in one.tests.tests)
     level = max([DEFAULT_LEVEL, *levels])
     rerun = _command(
         spec,
@@ -68,7 +68,7 @@ def promote(
         message = f"nothing has been run in the workspace `{workspace}`"
         raise WeatherproofError("not_certified", message, hint=f"run `{rerun}`")
     with Workspace(Path(workspace)) as store:
-        nodes = campaign.remembered(store, address)
+        nodes = request.remembered(store, address)
     admitted = admit(nodes, rerun, allow_warn=allow_warn)
 
     with Workspace(Path(workspace)) as store:  # so that `gc` need not be told where the release is

@@ -15,7 +15,7 @@ from weatherproof.conductor.integrity.reading import read_run
 from weatherproof.conductor.orchestration import Options
 from weatherproof.conductor.project import Project
 from weatherproof.conductor.report.story import Story
-from weatherproof.conductor.running import campaign_for
+from weatherproof.conductor.running import request_for
 from weatherproof.conductor.workspace import Workspace
 
 _SCRIPT = Path(__file__).parents[2] / "benchmarks" / "generated_closures.py"
@@ -68,7 +68,7 @@ def test_planning_does_the_same_for_each_further_node(empty, shape):
     def plan():
         project = Project(shape)
         placements = project.place((), None, None)
-        request = campaign_for(project, [project.find("top")], placements, Options(), None)
+        request = request_for(project, [project.find("top")], placements, Options(), None)
         with Workspace(empty.workspace) as workspace:
             return request.remembered(workspace, None)
 
