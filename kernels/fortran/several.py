@@ -161,7 +161,7 @@ class SeveralPrinter:
             text.line("lag = size(at) * stages_a_step - 1")
             with ExitStack() as loops:
                 loops.enter_context(text.block(f"do phase = 0, {2 ** len(cut) - 1}", "end do"))
-                text.line(f"!$omp parallel do{' collapse(2)' * (len(cut) > 1)} schedule(static)")
+                text.line(f"!$omp parallel do{' collapse(2)' * (len(cut) > 1)} schedule(dynamic)")
                 for axis in reversed(cut):
                     loop = f"do piece_{axis} = 0, pieces_{axis} - 1"
                     loops.enter_context(text.block(loop, "end do"))

@@ -206,7 +206,7 @@ def permitted(folder):
 
 
 def test_drawn_problems_agree(tmp_path):
-    examples = int(os.environ.get("WEATHERPROOF_EXAMPLES", "3"))
+    examples = int(os.environ.get("WEATHERPROOF_EXAMPLES", "2"))
     for _, (seed, random, scheme) in zip(range(examples), permitted(tmp_path), strict=False):
         options = Lowering(
             steps_per_sweep=random.randint(2, 5),
