@@ -5,6 +5,7 @@ import time
 from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from weatherproof.conductor.context import Context
 from weatherproof.conductor.driving import on_the_real_machine
@@ -76,17 +77,13 @@ class Contest:
         self.stood = self.incumbent = stored.tuned(node).placement.tuned
         if self.threads:
             self.incumbent = track.changed(self.stood, "threads", self.threads)
-        target = node.placement.target
-        space = space_of(target, node.tools.site.machine.slots, self.pinned)
-        space = {
-            key: tuple(dict.fromkeys((*values, stored.setting(target, key))))
-            for key, values in space.items()
-        }
-        search = Search(track, space, self.incumbent, note)
+        space = partial(space_of, node.placement.target, node.tools.site.machine.slots, self.pinned)
+        search = Search(track, space(), self.incumbent, note)
         async with _until(deadline):
             lap_sec = min(max(self.budget_sec / _LAPS_IN_A_BUDGET, _LAP_SEC[0]), _LAP_SEC[1])
             self.workload = await track.begin(self.incumbent, self.courses, lap_sec)
             context.ledger.record(SearchStarted(**node.name, workload=self.workload))
+            search = Search(track, space(max(self.workload.cells, default=1)), self.incumbent, note)
             round_sec = 2 * track.lap_sec * _SLACK
             async with _until(deadline - FINAL[0] * round_sec):
                 await search.explore()

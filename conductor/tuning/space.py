@@ -1,7 +1,9 @@
 """What ``tune`` tries: each option by its key in a target's profile, the most promising first."""
 
 from collections.abc import Collection
+from math import inf
 
+from weatherproof.conductor.tuning.stored import setting
 from weatherproof.schemas.targets import Target
 from weatherproof.schemas.tuning import Setting
 
@@ -31,9 +33,19 @@ LEFT_OUT = {"lowering.fuse_monitors": "the time that is measured leaves out the 
 """Options that no back end searches, and why."""
 
 
-def space_of(target: Target, slots: int, pinned: Collection[str]) -> Space:
-    """Threads come first, since the best tiles depend on them."""
+_TILE = ("lowering.strip", "lowering.rows", "lowering.band")
+
+
+def space_of(target: Target, slots: int, pinned: Collection[str], longest: float = inf) -> Space:
+    """Threads come first, since the best tiles depend on them. No grid axis is over ``longest``."""
     counts = (*(1 << n for n in range(slots.bit_length()) if slots > 1 << n >= slots // 8), slots)
     space: Space = {"threads": counts} if target.backend == "fortran" else {}
     space |= SEARCHED[target.backend]
-    return {key: values for key, values in space.items() if key not in pinned}
+
+    def worth_trying(key: str) -> tuple[Setting, ...]:
+        usual, values = setting(target, key), space[key]
+        if key in _TILE and (usual or 0) >= longest:  # tiles that cover the grid are all alike
+            values = tuple(value for value in values if (value or 0) < longest)
+        return tuple(dict.fromkeys((*values, usual)))
+
+    return {key: worth_trying(key) for key in space if key not in pinned}

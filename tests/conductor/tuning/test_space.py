@@ -26,10 +26,16 @@ def test_every_value_is_one_that_a_profile_could_set(name):
             assert setting(with_options(target, {key: value}), key) == value
 
 
-def test_threads_are_the_largest_powers_of_two_and_all_the_slots():
+def test_threads_are_the_largest_powers_of_two_all_the_slots_and_the_targets_own():
     target = Target(target="t", backend="fortran")
     found = [space_of(target, slots, ())["threads"] for slots in (1, 6, 128)]
-    assert found == [(1,), (1, 2, 4, 6), (16, 32, 64, 128)]
+    assert found == [(1,), (1, 2, 4, 6), (16, 32, 64, 128, 1)]
+
+
+def test_tiles_that_cover_the_grid_are_tried_once():
+    target = Target(target="t", backend="fortran", lowering=Lowering(strip=4096))
+    *smaller, own = space_of(target, 1, (), 300)["lowering.strip"]
+    assert (own, max(smaller) < 300) == (4096, True)
 
 
 def test_only_the_projects_own_profiles_pin_options(empty):
