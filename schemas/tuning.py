@@ -1,13 +1,15 @@
 """What ``tune`` finds and stores, and the timings that a required speed is judged from."""
 
 from collections.abc import Mapping
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import Field
 
 from weatherproof.schemas.base import Model
 
 Outcome = Literal["leads", "no better", "same source", "rejected"]
 Setting = bool | int | None
-Options = dict[str, Setting]
+Options = dict[Annotated[str, Field(pattern=r"^(threads|(lowering|block)\.\w+)$")], Setting]
 """Those that differ from the target's, by their keys in a profile: ``threads``, ``block.x``."""
 
 

@@ -57,7 +57,7 @@ class SiteTrack:
         context, failure = self._context, None
         await producing.build(context, self.node(incumbent), source=await self._new(incumbent))
         remaining = iter(courses)
-        while course := await context.on_host(partial(next, remaining, None)):
+        while course := await context.on_host(lambda: next(remaining, None)):
             laps, taken, failure = await self._try(incumbent, course, _FEWEST_STEPS, 1)
             if failure is None:
                 steps = lap_sec * taken / max(median(laps.seconds), 1e-6)

@@ -175,7 +175,10 @@ def _conclude(
         return TuneResult(status="pass", message=message)
     machine, on_a_gpu = node.tools.site.machine, node.placement.target.executes == "gpu"
     winner = Tuning(
-        **{key: value for key, value in node.name.items() if key != "emulated"},
+        spec_id=node.spec_id,
+        target=node.placement.target.target,
+        site=node.placement.site_name,
+        toolchain=node.placement.toolchain,
         options=leader,
         speedup=found,
         over=contest.incumbent,

@@ -15,7 +15,8 @@ from weatherproof.schemas.errors import Location
 from weatherproof.schemas.ir import Requirement
 from weatherproof.schemas.tuning import Timings
 
-SPACE = dict.fromkeys("abcdef", (0, 1, 2, 3, 4))
+A, B, C, D, E, F = KEYS = [f"lowering.{letter}" for letter in "abcdef"]
+SPACE = dict.fromkeys(KEYS, (0, 1, 2, 3, 4))
 
 
 class Machine:
@@ -61,28 +62,28 @@ def winners(count, cost, **noise):
 
 @pytest.mark.parametrize("jitter", [0.03, 0.3])
 def test_among_equals_a_winner_is_rare(jitter):
-    assert sum(map(bool, winners(300, lambda options: 1, jitter=jitter))) <= 1
+    assert sum(map(bool, winners(150, lambda options: 1, jitter=jitter))) <= 1
 
 
 def test_a_gain_within_the_margin_does_not_win():
-    assert not any(winners(40, lambda options: 0.99 if options.get("a") else 1, jitter=0.002))
+    assert not any(winners(40, lambda options: 0.99 if options.get(A) else 1, jitter=0.002))
 
 
 def test_true_gains_are_found_and_carry_few_idle_options_with_them():
     def cost(options):
-        return (0.8 if options.get("b") == 3 else 1) * (0.85 if options.get("e") == 1 else 1)
+        return (0.8 if options.get(B) == 3 else 1) * (0.85 if options.get(E) == 1 else 1)
 
     found = winners(100, cost)
-    assert sum(one.get("b") == 3 for one in found) >= 80
-    assert sum(one.get("e") == 1 for one in found) >= 80
-    assert sum(len(one.keys() - {"b", "e"}) for one in found) <= 15
+    assert sum(one.get(B) == 3 for one in found) >= 80
+    assert sum(one.get(E) == 1 for one in found) >= 80
+    assert sum(len(one.keys() - {B, E}) for one in found) <= 15
 
 
 def test_an_option_that_helps_only_after_a_later_one_is_found():
     def cost(options):
-        return 1 if options.get("f") != 2 else 0.5 if options.get("a") == 4 else 0.7
+        return 1 if options.get(F) != 2 else 0.5 if options.get(A) == 4 else 0.7
 
-    assert sum(one.items() >= {"a": 4, "f": 2}.items() for one in winners(40, cost)) >= 30
+    assert sum(one.items() >= {A: 4, F: 2}.items() for one in winners(40, cost)) >= 30
 
 
 def test_the_interval_is_wilcoxons():

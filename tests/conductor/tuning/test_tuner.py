@@ -13,9 +13,11 @@ from typer.testing import CliRunner
 import weatherproof
 from tests.conductor.linking import linked_copy
 from tests.conductor.project import Project
-from tests.kernels.language.rig import write_spec
-from weatherproof.conductor import cli, producing
+from tests.kernels.language.rig import compiled, write_spec
+from weatherproof.conductor import cli, producing, project
 from weatherproof.conductor.judging import speed
+from weatherproof.conductor.releases import timing
+from weatherproof.conductor.releases.shelf import Shelf
 from weatherproof.conductor.tuning import contest, racing, search, space, track, workload
 
 pytestmark = pytest.mark.usefixtures("one_ray")
@@ -243,3 +245,18 @@ def test_a_required_speed_is_timed_against_the_release_and_judged_again(tuned, m
     (objection,) = weatherproof.verify().findings
     assert "the evidence says pass" in objection.message
     assert json.loads((folder / "speed/base.json").read_text())["release"] == verdict.baseline
+
+
+def test_a_release_gets_its_own_input_or_one_that_it_can_read(tuned):
+    weatherproof.promote("ring")
+    gained = RING.replace("/ 2,", "/ 2 * gain,").replace("nx: Int", 'gain: Real["1"] = 1\nnx: Int')
+
+    def given(code, case):
+        folder = write_spec(tuned.root / "spec", "ring", code, tests=TESTS.replace("{}", case))
+        spec = project.Project().find("ring")
+        (baseline,) = Shelf(tuned.root / "releases").baselines([spec], ["fortran_cpu"]).values()
+        return timing.input_for(baseline, spec, compiled(folder), "base", b"ours")
+
+    assert given(gained, "{}").startswith(b"WPCASE")
+    assert given(RING, "{nx: 40}") == b"ours"
+    assert "takes other inputs" in given(gained, "{nx: 40}")
