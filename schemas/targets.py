@@ -64,6 +64,13 @@ class Block(Model):
     """Along the next. With only one axis, a block is a line of ``x * y``."""
     levels: int = Field(default=8, ge=1, le=1024)
     """Points that each thread takes along the outermost of three."""
+    march: int | None = Field(default=None, ge=0, le=16384)
+    """The most rows that a warp marches through, sharing what it computes; with 0, none marches.
+
+    Without it, a pass marches if an estimate says that is quicker.
+    """
+    replay: int = Field(default=16, ge=0, le=64, multiple_of=2)
+    """Steps that are recorded as one graph, and launched together; with 0, none is."""
 
     @model_validator(mode="after")
     def _fits(self) -> Self:

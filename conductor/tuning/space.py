@@ -23,6 +23,8 @@ SEARCHED: dict[str, Space] = {
     },
     "cuda": {
         "lowering.store_above": (25, 100, 400, 1600, 10**6),
+        "block.march": (0, 16, 32, 128),
+        "block.replay": (0, 64),
         "block.x": (32, 128, 256),
         "block.y": (1, 2, 8),
         "block.levels": (4, 16),

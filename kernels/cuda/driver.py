@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from weatherproof.kernels.backend import Files
-from weatherproof.kernels.cuda.launches import FOLD, Extent, Launch, Launches, Rounds
+from weatherproof.kernels.cuda.launches import FOLD, WARP, Extent, Launch, Launches, Rounds
 from weatherproof.kernels.lowering.terms import axes_of
 from weatherproof.kernels.reference.kernel import Clock
 from weatherproof.schemas.precision import Precision
@@ -79,7 +79,11 @@ class DeviceKernel:
         self._arrays = {name: self._reserve(place, widths) for name, place in plan.fields.items()}
         for name, extents in plan.parts.items():
             self._arrays[name] = cupy.empty(math.prod(self._threads(extents)), real)
-        self.bytes_moved = 0
+        self.bytes_moved = self._bytes_a_step = 0
+        self._swapped = False
+        """Whether the state is in the arrays in which it did not start."""
+        self._graph: Any = None
+        self._rows: dict[str, int] = {}
         self._take((*plan.scalars, *plan.constants), (*scalars, *constants))
         self._queue(plan.start)
 
@@ -95,22 +99,46 @@ class DeviceKernel:
         here = np.array([(clock.step, 0, 0, clock.time, clock.dt, clock.until)], _CLOCK)
         there.set(here.view(self._real))
         while steps > 0 and not here["halted"][0]:
-            queued, moved = min(steps, _BATCH), [self.bytes_moved]
-            for _ in range(queued):
-                self._queue(plan.step)
-                self._swap(plan.swaps)
-                moved.append(self.bytes_moved)
+            queued, moved = min(steps, _BATCH - self._swapped), [self.bytes_moved]
+            while len(moved) <= queued:
+                for _ in range(self._queue_steps(queued + 1 - len(moved))):
+                    moved.append(moved[-1] + self._bytes_a_step)
             here = there.get().view(_CLOCK)
             # Take back what the host did for the steps that the device did not take.
             idle = queued - (int(here["done"][0]) - clock.step)
             if idle % 2:
                 self._swap(plan.swaps)
+                self._swapped = not self._swapped
             self.bytes_moved = moved[queued - idle]
             clock.step, _, _, clock.time, clock.dt, _ = here[0].item()
             steps -= queued
         if status := int(here["status"][0]):
             self._queue(plan.undo)
         return status
+
+    def _queue_steps(self, most: int) -> int:
+        """Queue one step, or a graph of several if there is one and it suits. Give their number."""
+        count = self._plan.replay
+        if not 0 < count <= most or self._swapped:
+            self._step()
+            self._swapped = not self._swapped
+            return 1
+        if self._graph is None:
+            with self._cupy.cuda.Stream(non_blocking=True) as stream:
+                stream.begin_capture()
+                try:
+                    for _ in range(count):
+                        self._step()
+                finally:
+                    graph = stream.end_capture()
+            self._graph = graph
+        self._graph.launch()
+        return count
+
+    def _step(self) -> None:
+        self._bytes_a_step = 0
+        self._queue(self._plan.step)
+        self._swap(self._plan.swaps)
 
     def _reserve(self, place: str, widths: Sequence[int]) -> Any:
         """A view of the points inside the walls. The first starts a line of the cache."""
@@ -151,8 +179,26 @@ class DeviceKernel:
                     lanes = -(-count // FOLD)
                     self._launch(item, [lanes], np.int64(count))
                     count = lanes
+            elif item.kind == "march":
+                self._march(item)
             else:
                 self._launch(item, self._threads(item.extents))
+
+    def _march(self, launch: Launch) -> None:
+        """Each warp takes as many rows as will fill the device a whole number of times."""
+        *counts, fewest = self._threads(launch.extents)
+        across, along, warps = math.prod(counts), launch.extents[-1], launch.block[1]
+        length = self._cells[along.axis] + along.more
+        if launch.kernel not in self._rows:
+            cuda, function = self._cupy.cuda, self._functions[launch.kernel].kernel.ptr
+            blocks = cuda.driver.occupancyMaxActiveBlocksPerMultiprocessor(
+                function, WARP * warps, 0
+            )
+            room = max(blocks, 1) * warps * cuda.Device().attributes["MultiProcessorCount"]
+            bands = room * -(-across * fewest // room) // across
+            self._rows[launch.kernel] = -(-length // bands)
+        rows = self._rows[launch.kernel]
+        self._launch(launch, [WARP, across * -(-length // rows)], np.int64(rows))
 
     def _rounds(self, rounds: Rounds) -> None:
         finished = self._clock_words + self._plan.numbers.index(rounds.finished)
@@ -169,6 +215,6 @@ class DeviceKernel:
         arrays = [self._arrays[name] for name in launch.arrays]
         arguments = (self._grid, self._scalars, *more, *arrays)
         self._functions[launch.kernel]((blocks,), launch.block, arguments)
-        if launch.kind == "sweep":
+        if launch.kind in ("sweep", "march"):
             fields = self._plan.fields
-            self.bytes_moved += sum(self._arrays[n].nbytes for n in launch.arrays if n in fields)
+            self._bytes_a_step += sum(self._arrays[n].nbytes for n in launch.arrays if n in fields)

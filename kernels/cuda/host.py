@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from weatherproof.kernels.cuda.kernel import threads
+from weatherproof.kernels.cuda.kernel import points, threads
 from weatherproof.kernels.cuda.launches import Launch, Launches, Rounds
 from weatherproof.kernels.cuda.routines import print_call, print_declarations
 from weatherproof.kernels.cuda.text import Text
@@ -44,9 +44,9 @@ def print_host(launches: Launches, prefix: str, device_file: str) -> str:
         text.line(*[f"Field {', '.join(arrays)};"] * bool(arrays))
     text.blank()
     with text.block("struct Kernel : Resident<Scalars, Fields> {", "};"):
-        if launches.calls:
-            text.line("Refusal refusal;")
-            text.blank()
+        text.line(f"static constexpr Index REPLAY = {launches.replay};")
+        text.line(*["Refusal refusal;"] * bool(launches.calls))
+        text.blank()
         _start(text, launches)
         for name, call in launches.calls.items():
             print_call(text, name, call)
@@ -115,6 +115,10 @@ def _queue(text: Text, launches: Launches, items: Sequence[Launch | Rounds]) -> 
         shape, args = ", ".join(map(str, item.block)), [item.kernel]
         if item.kind == "fold":
             shape = str(item.block[0])
+        elif item.kind == "march":
+            *across, along = item.extents
+            shape = str(item.block[1])
+            args += [f"{{{threads(across)}}}", points(along), str(along.each)]
         else:
             args.append(f"{{{threads(item.extents)}}}")
         args += [f"f.{name}" for name in item.arrays]

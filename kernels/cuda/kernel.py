@@ -5,13 +5,16 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from typing import Literal
 
-from weatherproof.kernels.cuda.launches import Extent, Launch
+from weatherproof.kernels.cuda.launches import WARP, Extent, Launch
 from weatherproof.kernels.cuda.text import Names, Text
 from weatherproof.kernels.lowering.plan import Plan
 from weatherproof.kernels.lowering.terms import HERE, Offset, Store, axes_of
 from weatherproof.kernels.printing import INDEX, offset
 from weatherproof.schemas.graph import AXES, SCALAR
 from weatherproof.schemas.targets import Block
+
+_MOST_WARPS = 8
+"""In a block that marches. With more, a thread could not have all its registers."""
 
 
 @dataclass
@@ -57,7 +60,7 @@ class Kernel:
         name: str,
         purpose: str,
         extents: Sequence[Extent] = (),
-        kind: Literal["launch", "sweep", "fold"] = "launch",
+        kind: Literal["launch", "sweep", "march", "fold"] = "launch",
         *,
         when_halted: bool = False,
     ) -> None:
@@ -108,10 +111,11 @@ class Kernel:
     def launch(self) -> Launch:
         x, y = self.memory.block.x, self.memory.block.y
         along = 1 if self.kind == "fold" else len(self.extents)
+        block = ((1, 1), (x * y, 1), (x, y))[min(along, 2)]
         return Launch(
             kind=self.kind,
             kernel=self.name,
-            block=((1, 1), (x * y, 1), (x, y))[min(along, 2)],
+            block=(WARP, min(y, _MOST_WARPS)) if self.kind == "march" else block,
             extents=self.extents,
             arrays=tuple(sorted(self._written, key=self._written.__getitem__)),
         )
@@ -121,6 +125,7 @@ class Kernel:
         x, y = launch.block
         parameters = ["const Grid grid", "Scalars* __restrict__ scalar"]
         parameters += ["const Index count"] * (self.kind == "fold")
+        parameters += ["const Index rows"] * (self.kind == "march")
         parameters += [
             f"{'const ' * (not self._written[name])}double* __restrict__ {name}"
             for name in launch.arrays
@@ -132,7 +137,11 @@ class Kernel:
         text.line(f"__global__ void __launch_bounds__({x * y}, 1) {self.name}(")
         text.line(*(f"    {parameter}," for parameter in parameters[:-1]))
         with text.block(f"    {parameters[-1]}) {{", "}"):
-            if seats:
+            if self.kind == "march":
+                *across, along = self.extents
+                seats = f"{threads(across)}, shares({points(along)}, rows)"
+                text.line(f"const Seat seat = seat_of_warp<{y}>({seats});")
+            elif seats:
                 text.line(f"const Seat seat = seat_among<{x}, {y}>({seats});")
             if excuses:
                 text.line(f"if ({' || '.join(excuses)}) return;")

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from weatherproof.schemas.base import Model
 
-FOLD = 64
+FOLD, WARP = 64, 32
 """As in ``device.cuh``."""
 
 
@@ -22,8 +22,11 @@ class Extent(Model):
 
 
 class Launch(Model):
-    kind: Literal["launch", "sweep", "fold", "call"]
+    kind: Literal["launch", "sweep", "march", "fold", "call"]
     """A sweep counts as traffic. A fold is launched until its arrays are down to one part each.
+
+    A march is a sweep with a warp for each share of its extents. The host chooses the size of the
+    last one's shares, up to its ``each``.
 
     A call is no launch: it names one of the host's ``calls``.
     """
@@ -78,6 +81,8 @@ class Launches(Model):
     exported: tuple[str, ...]
     start: tuple[Launch, ...]
     step: tuple[Launch | Rounds, ...]
+    replay: int
+    """Steps that are recorded as one graph: an even number, or 0 if a step waits for the host."""
     swaps: tuple[tuple[str, str], ...]
     """Arrays to exchange after a step that is taken."""
     undo: tuple[Launch, ...]

@@ -1,14 +1,15 @@
 """Write a pass of a nest as a kernel, in which no thread waits for another."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
+from typing import ClassVar, Literal
 
 from weatherproof.kernels.cuda.kernel import Kernel, Memory
+from weatherproof.kernels.cuda.sharing import flag
 from weatherproof.kernels.cuda.text import FUNCTIONS, Names, expression
 from weatherproof.kernels.lowering.plan import (
     AtStart,
     Buffer,
-    Expression,
     Local,
     Nest,
     Operation,
@@ -28,6 +29,8 @@ _EMPTY = {"sum": "0.0", "min": "1.7976931348623157e308", "max": "-1.797693134862
 class PassWriter:
     """``invariants`` says where in ``Scalars`` each of the nest's is; ``kept``, its buffers."""
 
+    KIND: ClassVar[Literal["sweep", "march"]] = "sweep"
+
     def __init__(
         self,
         memory: Memory,
@@ -41,12 +44,10 @@ class PassWriter:
         self.flags: dict[Store, tuple[float, float]] = {}
         """Extremes of two constants: the value until a point says otherwise, and after."""
         self.totals: dict[Store, str] = {}
-        known: dict[object, Expression] = {s.target: s.value for s in self.statements}
         for s in self.statements:
             if s.reduction and isinstance(s.target, Store):
-                pair = _two_constants(known.get(s.value, s.value))
-                if pair and s.reduction != "sum":
-                    self.flags[s.target] = pair if s.reduction == "max" else pair[::-1]
+                if pair := flag(one, s):
+                    self.flags[s.target] = pair
                 else:
                     self.totals[s.target] = s.reduction
         self.parts = {
@@ -55,9 +56,7 @@ class PassWriter:
         }
 
         axes = axes_of(nest.over)
-        each = _RUN if self.totals else memory.block.levels if len(axes) == 3 else 1
-        # Threads lie side by side along the innermost axis, so that is never the one they walk.
-        runs = {axes[-1]: each} if len(axes) > 1 and not nest.recurrence else {}
+        runs = self._shares(axes)
         swept = nest.recurrence and nest.recurrence.axis
         extents = [
             memory.extent(nest.over, a, one.span[a], runs.get(a, 1)) for a in axes if a != swept
@@ -66,8 +65,13 @@ class PassWriter:
         self.subject = memory.name(min(made, key=lambda store: store.place == SCALAR))
         name = memory.names.of(one, f"compute_{self.subject}")
         purpose = f"Compute {', '.join(map(memory.name, made))}."
-        self.kernel = Kernel(memory, name, purpose, extents, "sweep")
+        self.kernel = Kernel(memory, name, purpose, extents, self.KIND)
         memory.parts.update(dict.fromkeys(self.parts.values(), tuple(extents)))
+
+    def _shares(self, axes: Sequence[int]) -> dict[int, int]:
+        """Threads lie side by side along the innermost axis, so that is never the one they walk."""
+        each = _RUN if self.totals else self.memory.block.levels if len(axes) == 3 else 1
+        return {axes[-1]: each} if len(axes) > 1 and not self.nest.recurrence else {}
 
     def write(self) -> Kernel:
         kernel, body, names = self.kernel, self.kernel.body, Names(self.memory.names)
@@ -130,11 +134,3 @@ class PassWriter:
 
     def _store(self, source: Store | Buffer) -> Store:
         return self.kept[source] if isinstance(source, Buffer) else source
-
-
-def _two_constants(value: Expression) -> tuple[float, float] | None:
-    """The two that it chooses between, the smaller first."""
-    match value:
-        case Operation("where", (_, float(a), float(b))) if a != b:
-            return min(a, b), max(a, b)
-    return None

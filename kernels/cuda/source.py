@@ -37,7 +37,7 @@ def generate(
     plans, thresholds = {}, {}
     for part, (program, namespace, prefix, purpose) in parts.items():
         served = calls if part == "kernel" else None
-        plan, thresholds[part] = lower_for_device(program, target.lowering, served)
+        plan, thresholds[part] = lower_for_device(program, target, served)
         plans[part] = plan
         files[f"{part}.cuh"], launches = print_device(plan, target.block, namespace, purpose)
         files[f"{part}.cu"] = print_host(launches, prefix, f"{part}.cuh")
@@ -56,7 +56,7 @@ def compiled_files(source: Files) -> dict[str, bytes]:
 
 
 def emulator_files() -> dict[str, bytes]:
-    names = ("cuda_runtime.h", "emulator.cpp")
+    names = ("cuda_runtime.h", "threads.h", "emulator.cpp")
     return {f"emulator/{name}": (_folder("emulator") / name).read_bytes() for name in names}
 
 

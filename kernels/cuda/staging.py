@@ -13,7 +13,9 @@ from weatherproof.kernels.cuda.boundaries import lines_across, needs_filling, wr
 from weatherproof.kernels.cuda.kernel import Kernel, Memory
 from weatherproof.kernels.cuda.launches import Extent, Launch, Launches, Rounds, RoutineCall
 from weatherproof.kernels.cuda.lending import Loan
+from weatherproof.kernels.cuda.marching import MarchWriter
 from weatherproof.kernels.cuda.nest import PassWriter
+from weatherproof.kernels.cuda.planning import chosen_march
 from weatherproof.kernels.cuda.text import expression
 from weatherproof.kernels.lowering.opaque import Invocation
 from weatherproof.kernels.lowering.plan import (
@@ -72,6 +74,7 @@ class Stager:
         def names(stores: Iterable[Store]) -> tuple[str, ...]:
             return tuple(map(memory.name, stores))
 
+        waits = self.calls or any(isinstance(item, Rounds) for item in step.items)
         numbers = [name for name, logical in memory.invariants.items() if not logical]
         return Launches(
             namespace=namespace,
@@ -91,6 +94,7 @@ class Stager:
             exported=names(ports.arguments if plan.program.stepping else ports.results),
             start=() if plan.program.stepping else undoing,
             step=step.launches(),
+            replay=0 if waits else memory.block.replay,
             swaps=swaps,
             undo=undoing,
             calls=self.calls,
@@ -235,7 +239,9 @@ class Stager:
         kept = {one: Store(one.name, nest.over) for one in targets if isinstance(one, Buffer)}
         memory.buffers += kept.values()
         for one in nest.passes:
-            self._pass(queue, PassWriter(memory, nest, one, invariants, kept))
+            march = chosen_march(nest, one, memory.block)
+            shared = memory, nest, one, invariants, kept
+            self._pass(queue, MarchWriter(march, *shared) if march else PassWriter(*shared))
 
     def _pass(self, queue: _Queue, writer: PassWriter) -> None:
         memory = self.memory

@@ -20,6 +20,7 @@ _RESERVED = """
     pixel acos asin atan atan2 cos cosh exp fabs floor isfinite log log10 pow sin sinh sqrt tan tanh
     grid scalar seat i j k clock count layer minimum maximum plus shares end_of_share seat_among
     fold_lane fold Index Grid Seat Clock Scalars Fields Field FieldOf Kernel begin_step end_step
+    rows lane owned first_row end_row from_lane within seat_of_warp
 """
 _LIKE_A_MACRO = re.compile(r"[A-Z][A-Z0-9_]{2,}|[LMP]_\w+|cuda\w+|(CU|HUGE_|SNAN)\w+")
 

@@ -1,6 +1,6 @@
 // Stands in for CUDA's header, so that a C++ compiler can build our CUDA source for the CPU.
 // It has no barrier, shared memory or atomic, since generated kernels use none: code that does
-// will not compile. Threads run one at a time, to their end, in a shuffled order.
+// will not compile. Threads run one at a time, in a shuffled order: see threads.h.
 #ifndef WEATHERPROOF_EMULATOR_H
 #define WEATHERPROOF_EMULATOR_H
 
@@ -18,6 +18,12 @@ struct dim3 {
 };
 
 extern dim3 gridDim, blockDim, blockIdx, threadIdx;
+
+using cudaStream_t = struct Stream*;
+using cudaGraph_t = struct Graph*;
+using cudaGraphExec_t = Graph*;
+
+enum { cudaDevAttrMultiProcessorCount, cudaStreamNonBlocking, cudaStreamCaptureModeRelaxed };
 
 enum cudaError_t : int {
   cudaSuccess = 0,
@@ -41,6 +47,7 @@ struct cudaDeviceProp {
 
 struct cudaLaunchConfig_t {
   dim3 gridDim, blockDim;
+  cudaStream_t stream = nullptr;
 };
 
 struct cudaPitchedPtr {
@@ -69,10 +76,22 @@ cudaError_t cudaFree(void* pointer);
 cudaError_t cudaMemset(void* to, int byte, size_t bytes);
 cudaError_t cudaMemcpy(void* to, const void* from, size_t bytes, cudaMemcpyKind kind);
 cudaError_t cudaMemcpy3D(const cudaMemcpy3DParms* box);
+cudaError_t cudaDeviceGetAttribute(int* value, int attribute, int number);
+cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags);
+cudaError_t cudaStreamDestroy(cudaStream_t stream);
+cudaError_t cudaStreamBeginCapture(cudaStream_t stream, int mode);
+cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph);
+cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t* ready, cudaGraph_t graph, int flags);
+cudaError_t cudaGraphLaunch(cudaGraphExec_t ready, cudaStream_t stream);
+cudaError_t cudaGraphDestroy(cudaGraph_t graph);
+cudaError_t cudaGraphExecDestroy(cudaGraphExec_t ready);
 
 namespace emulator {
 
-cudaError_t run_threads(const cudaLaunchConfig_t& shape, void (*call)(void*), void* thread);
+// A graph keeps a copy of the `bytes` at `thread`, which hold the kernel's arguments.
+cudaError_t run_threads(const cudaLaunchConfig_t& shape, void (*call)(void*), void* thread,
+                        size_t bytes = 0);
+double exchange_in_warp(double value, int by);
 void require_on_device(const void* pointer);
 
 template <class Value>
@@ -93,13 +112,30 @@ cudaError_t cudaMalloc(Value** pointer, size_t bytes) {
   return status;
 }
 
+template <class Value>
+Value __shfl_up_sync(unsigned, Value value, unsigned by) {
+  return Value(emulator::exchange_in_warp(value, -int(by)));
+}
+
+template <class Value>
+Value __shfl_down_sync(unsigned, Value value, unsigned by) {
+  return Value(emulator::exchange_in_warp(value, int(by)));
+}
+
+template <class Function>
+cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, Function, int, size_t) {
+  *blocks = 1;
+  return cudaSuccess;
+}
+
 template <class... Parameters, class... Arguments>
 cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* shape, void (*kernel)(Parameters...),
                                Arguments... arguments) {
   (emulator::inspect(arguments), ...);
-  auto thread = [&] { kernel(arguments...); };
+  auto thread = [=] { kernel(arguments...); };
   using Thread = decltype(thread);
-  return emulator::run_threads(*shape, [](void* it) { (*static_cast<Thread*>(it))(); }, &thread);
+  const auto call = [](void* it) { (*static_cast<Thread*>(it))(); };
+  return emulator::run_threads(*shape, call, &thread, sizeof thread);
 }
 
 #endif

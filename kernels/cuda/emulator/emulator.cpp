@@ -6,13 +6,24 @@
 #include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "cuda_runtime.h"
+#include "threads.h"
 
-dim3 gridDim, blockDim, blockIdx, threadIdx;
+// A launch that was recorded. A graph is a list of them, whose head holds none.
+struct Graph {
+  cudaLaunchConfig_t shape;
+  void (*call)(void*);
+  void* thread;
+  Graph* next;
+};
+
+struct Stream {
+  Graph *first, *last;
+};
 
 // The leak checker needs ptrace, which sandboxes and debuggers deny it.
 extern "C" const char* __asan_default_options() { return "detect_leaks=0:exitcode=3"; }
@@ -32,14 +43,6 @@ bool is_open = false;
 Allocation allocations[MOST_ALLOCATIONS];
 size_t allocated = 0;
 struct sigaction sanitizers_handler;
-
-[[noreturn]] void fault(const char* what) {
-  const char* pieces[] = {"emulated device: ", what, "\n"};
-  for (const char* piece : pieces) {
-    if (write(STDERR_FILENO, piece, strlen(piece)) < 0) break;
-  }
-  _exit(3);
-}
 
 bool on_device(const void* pointer) {
   return arena != nullptr && uintptr_t(pointer) - uintptr_t(arena) < ARENA;
@@ -81,27 +84,6 @@ bool suits(cudaMemcpyKind kind, const void* to, const void* from) {
   return kind == cudaMemcpyDefault || kind == 2 * on_device(from) + on_device(to);
 }
 
-// The same on every run, so that a verdict never depends on luck.
-uint64_t draw() {
-  static uint64_t state = 1;
-  state = state * 6364136223846793005u + 1442695040888963407u;
-  return state >> 24;
-}
-
-uint64_t common_divisor(uint64_t a, uint64_t b) { return b == 0 ? a : common_divisor(b, a % b); }
-
-// Sets `index` to each place of `shape` once, by a stride that has no factor of their number.
-template <class Visit>
-void shuffled(dim3 shape, dim3& index, Visit visit) {
-  const uint64_t count = uint64_t(shape.x) * shape.y * shape.z;
-  uint64_t at = draw() % count, stride = 1 + draw() % count;
-  while (common_divisor(stride, count) != 1) ++stride;
-  for (uint64_t visited = 0; visited < count; ++visited, at = (at + stride) % count) {
-    index = dim3(at % shape.x, at / shape.x % shape.y, at / shape.x / shape.y);
-    visit();
-  }
-}
-
 bool within(dim3 shape, unsigned x, unsigned y, unsigned z) {
   return shape.x && shape.y && shape.z && shape.x <= x && shape.y <= y && shape.z <= z;
 }
@@ -113,17 +95,70 @@ void emulator::require_on_device(const void* pointer) {
 }
 
 cudaError_t emulator::run_threads(const cudaLaunchConfig_t& shape, void (*call)(void*),
-                                  void* thread) {
+                                  void* thread, size_t bytes) {
   gridDim = shape.gridDim;
   blockDim = shape.blockDim;
   if (!within(gridDim, 2147483647, 65535, 65535) || !within(blockDim, 1024, 1024, 64) ||
       blockDim.x * blockDim.y * blockDim.z > 1024) {
     return cudaErrorInvalidConfiguration;
   }
+  if (Stream* stream = shape.stream; stream != nullptr && stream->first != nullptr) {
+    void* kept = memcpy(malloc(bytes), thread, bytes);
+    stream->last = stream->last->next = new Graph{{gridDim, blockDim}, call, kept, nullptr};
+    return cudaSuccess;
+  }
   const Opened opened;
-  shuffled(gridDim, blockIdx, [&] { shuffled(blockDim, threadIdx, [&] { call(thread); }); });
+  run_blocks(call, thread);
   return cudaSuccess;
 }
+
+cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned) {
+  *stream = new Stream{};
+  return cudaSuccess;
+}
+
+cudaError_t cudaStreamDestroy(cudaStream_t stream) {
+  delete stream;
+  return cudaSuccess;
+}
+
+cudaError_t cudaStreamBeginCapture(cudaStream_t stream, int) {
+  if (stream == nullptr) return cudaErrorInvalidValue;
+  stream->first = stream->last = new Graph{};
+  return cudaSuccess;
+}
+
+cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
+  *graph = stream->first;
+  *stream = {};
+  return *graph ? cudaSuccess : cudaErrorInvalidValue;
+}
+
+// It takes the launches over, so a graph can be made ready only once.
+cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t* ready, cudaGraph_t graph, int) {
+  *ready = new Graph(*graph);
+  graph->next = nullptr;
+  return cudaSuccess;
+}
+
+cudaError_t cudaGraphLaunch(cudaGraphExec_t ready, cudaStream_t) {
+  cudaError_t status = cudaSuccess;
+  for (Graph* one = ready->next; one != nullptr && status == cudaSuccess; one = one->next) {
+    status = emulator::run_threads(one->shape, one->call, one->thread);
+  }
+  return status;
+}
+
+cudaError_t cudaGraphDestroy(cudaGraph_t graph) {
+  while (Graph* one = graph) {
+    graph = one->next;
+    free(one->thread);
+    delete one;
+  }
+  return cudaSuccess;
+}
+
+cudaError_t cudaGraphExecDestroy(cudaGraphExec_t ready) { return cudaGraphDestroy(ready); }
 
 const char* cudaGetErrorName(cudaError_t status) {
   switch (status) {
@@ -153,6 +188,12 @@ cudaError_t cudaGetDevice(int* number) {
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* device, int number) {
   *device = {"emulated", 0, 0};
   return number == 0 ? cudaSuccess : cudaErrorInvalidValue;
+}
+
+cudaError_t cudaDeviceGetAttribute(int* value, int attribute, int number) {
+  *value = 1;
+  const bool known = attribute == cudaDevAttrMultiProcessorCount && number == 0;
+  return known ? cudaSuccess : cudaErrorInvalidValue;
 }
 
 cudaError_t cudaMemGetInfo(size_t* available, size_t* total) {

@@ -87,6 +87,33 @@ __device__ Seat seat_among(Index na, Index nb, Index nc) {
   return {a, b, c, a + na * (b + nb * c), a >= na || b >= nb || c >= nc};
 }
 
+// In a march, a seat is a warp's. Blocks hold Y warps, which are neighbours so as to share a cache.
+[[maybe_unused]] constexpr int WARP = 32;
+
+template <int Y>
+__device__ Seat seat_of_warp(Index na, Index nb, Index nc) {
+  const unsigned number = blockIdx.x * Y + threadIdx.y, row = number / unsigned(nb);
+  const Index c = row / unsigned(na);
+  return {row % unsigned(na), number % unsigned(nb), c, number, c >= nc};
+}
+
+template <int Y>
+__device__ Seat seat_of_warp(Index na, Index nb) {
+  const Seat seat = seat_of_warp<Y>(na, 1, nb);
+  return {seat.a, seat.c, 0, seat.number, seat.idle};
+}
+
+// The value in the lane BY further on. Past an end of the warp, it is this lane's own.
+template <int BY, class Value>
+__device__ Value from_lane(Value value) {
+  if constexpr (BY < 0) return __shfl_up_sync(~0u, value, -BY);
+  else return __shfl_down_sync(~0u, value, BY);
+}
+
+__device__ inline Index within(Index index, Index first, Index last) {
+  return index < first ? first : index > last ? last : index;
+}
+
 // A reduction leaves a part for each thread. Each fold makes them this many times fewer, in an
 // order that follows from their number alone. A lane writes only what no other lane reads.
 [[maybe_unused]] constexpr Index FOLD = 64;

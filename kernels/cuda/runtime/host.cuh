@@ -61,7 +61,8 @@ class Resident {
   Grid grid{};
   Scalars* scalar = nullptr;
   Fields f{};
-  Index bytes_moved = 0;
+  Index bytes_moved = 0, bytes_a_step = 0;
+  bool swapped = false;  // whether the state is in the arrays in which it did not start
 
   void open(const char* topology, std::initializer_list<Index> halo, const Index* cells) {
     bool innermost = true;
@@ -75,6 +76,9 @@ class Resident {
       innermost = false;
     }
     grid = {cells[0], cells[1], cells[2], widths_[0], widths_[1]};
+    int device = 0;
+    check(cudaGetDevice(&device));
+    check(cudaDeviceGetAttribute(&processors_, cudaDevAttrMultiProcessorCount, device));
     check(cudaMalloc(&scalar, sizeof(Scalars)));
     check(cudaMemset(scalar, 0, sizeof(Scalars)));
   }
@@ -104,6 +108,8 @@ class Resident {
   // Gives the first thing that went wrong, and frees the rest all the same.
   cudaError_t release(std::initializer_list<Field> fields) {
     cudaError_t first = cudaFree(scalar);
+    const cudaError_t forgotten = graph_ ? cudaGraphExecDestroy(graph_) : cudaSuccess;
+    if (first == cudaSuccess) first = forgotten;
     for (const Field& field : fields) {
       const cudaError_t status = cudaFree(field.storage);
       if (first == cudaSuccess) first = status;
@@ -145,6 +151,28 @@ class Resident {
     bytes_moved += (0 + ... + arrays.traffic);
   }
 
+  // A sweep in which `warps` side by side go along `length` rows, each taking at most `most`. They
+  // take as many as will fill the device a whole number of times.
+  template <int Y, class Function, class... Arrays>
+  void march(Function function, Threads warps, Index length, Index most, const Arrays&... arrays) {
+    int blocks = 0;
+    check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, function, WARP * Y, 0));
+    const Index across = warps.a * warps.b, room = Index(blocks ? blocks : 1) * Y * processors_;
+    const Index bands = room * shares(across * shares(length, most), room) / across;
+    const Index rows = shares(length, bands), count = across * shares(length, rows);
+    if (count > MOST_BLOCKS) check(cudaErrorInvalidConfiguration);
+    queue<WARP, Y>(function, {WARP, count}, rows, arrays.values...);
+    bytes_moved += (0 + ... + arrays.traffic);
+  }
+
+  // Queues what `work` queued on the first call, as one graph, which costs far less than its
+  // launches. So the arrays must be where they were then.
+  template <class Work>
+  void replay(Work work) {
+    if (graph_ == nullptr) record(work);
+    check(cudaGraphLaunch(graph_, nullptr));
+  }
+
   template <int X, class Function, class... Others>
   void fold(Function function, const Field& parts, const Others&... others) {
     for (Index count = parts.points(); count > 1; count = shares(count, FOLD)) {
@@ -156,6 +184,29 @@ class Resident {
   static constexpr Index LINE = 16, MOST_BLOCKS = 2147483647;
   Index cells_[3] = {}, halo_[3] = {}, widths_[3] = {};
   bool walls_[3] = {};
+  int processors_ = 0;
+  cudaStream_t stream_ = nullptr;  // the default stream, except while a graph is recorded
+  cudaGraphExec_t graph_ = nullptr;
+
+  template <class Work>
+  void record(Work work) {
+    check(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking));
+    cudaGraph_t graph = nullptr;
+    cudaError_t first = cudaSuccess;
+    const auto note = [&](cudaError_t status) { first = first == cudaSuccess ? status : first; };
+    try {
+      check(cudaStreamBeginCapture(stream_, cudaStreamCaptureModeRelaxed));
+      work();
+    } catch (cudaError_t status) {
+      note(status);
+    }
+    note(cudaStreamEndCapture(stream_, &graph));
+    note(cudaStreamDestroy(stream_));
+    stream_ = nullptr;
+    if (first == cudaSuccess) note(cudaGraphInstantiateWithFlags(&graph_, graph, 0));
+    if (graph != nullptr) note(cudaGraphDestroy(graph));
+    check(first);
+  }
 
   template <int X, int Y, class Function, class... Arguments>
   void queue(Function function, Threads threads, Arguments... arguments) {
@@ -164,6 +215,7 @@ class Resident {
     cudaLaunchConfig_t shape{};
     shape.gridDim = dim3(unsigned(blocks));
     shape.blockDim = dim3(X, Y);
+    shape.stream = stream_;
     check(cudaLaunchKernelEx(&shape, function, grid, scalar, arguments...));
   }
 
@@ -227,6 +279,27 @@ int export_state(void* handle, Real* values) {
   });
 }
 
+// Queues one step, or a graph of several if there is one and it suits, and gives their number.
+template <class Kernel>
+Index queue_steps(Kernel& kernel, Index most) {
+  const auto step = [&] {
+    const Index before = kernel.bytes_moved;
+    kernel.step();
+    kernel.swap_state();
+    kernel.bytes_a_step = kernel.bytes_moved - before;
+    kernel.bytes_moved = before;
+  };
+  if (Kernel::REPLAY == 0 || most < Kernel::REPLAY || kernel.swapped) {
+    step();
+    kernel.swapped = !kernel.swapped;
+    return 1;
+  }
+  kernel.replay([&] {
+    for (Index left = Kernel::REPLAY; left > 0; --left) step();
+  });
+  return Kernel::REPLAY;
+}
+
 template <class Kernel>
 int advance(void* handle, Index steps, Index* done, double* time, double* dt, double until) {
   constexpr Index BATCH = 64;
@@ -234,19 +307,24 @@ int advance(void* handle, Index steps, Index* done, double* time, double* dt, do
   return status_of([&] {
     Clock clock{*done, 0, 0, *time, *dt, until};
     check(cudaMemcpy(&kernel.scalar->clock, &clock, sizeof clock, cudaMemcpyHostToDevice));
-    for (; steps > 0 && !clock.halted; steps -= BATCH) {
-      const Index queued = steps < BATCH ? steps : BATCH;
+    while (steps > 0 && !clock.halted) {
+      const Index batch = BATCH - kernel.swapped;  // so that the next can start with a graph
+      const Index queued = steps < batch ? steps : batch;
+      steps -= queued;
       const Index done_before = clock.done;
       Index moved[BATCH + 1] = {kernel.bytes_moved};
-      for (Index step = 0; step < queued; ++step) {
-        kernel.step();
-        kernel.swap_state();
-        moved[step + 1] = kernel.bytes_moved;
+      for (Index step = 0; step < queued;) {
+        for (Index more = queue_steps(kernel, queued - step); more > 0; --more, ++step) {
+          moved[step + 1] = moved[step] + kernel.bytes_a_step;
+        }
       }
       clock = kernel.fetch(&kernel.scalar->clock);
       // Take back what the host did for the steps that the device did not take.
       const Index idle = queued - (clock.done - done_before);
-      if (idle % 2 == 1) kernel.swap_state();
+      if (idle % 2 == 1) {
+        kernel.swap_state();
+        kernel.swapped = !kernel.swapped;
+      }
       kernel.bytes_moved = moved[queued - idle];
     }
     if (clock.status != 0) {

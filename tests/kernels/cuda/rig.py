@@ -79,12 +79,13 @@ def _emulator(command):
 
 
 def draw_options(random):
-    block = Block(**{name: random.randint(1, 5) for name in ("x", "y", "levels")})
-    lowering = Lowering(store_above=random.choice([None, 0, 0, 6]))
+    sizes = {name: random.randint(1, 5) for name in ("x", "y", "levels")}
+    block = Block(**sizes, march=random.choice([0, 1, 3, 64]), replay=random.choice([0, 2]))
+    lowering = Lowering(store_above=random.choice([None, 0, 6, 10**6]))
     return {"block": random.choice([block, block, Block()]), "lowering": lowering}
 
 
-def compile_by_nvrtc(source, part="kernel"):
+def compile_by_nvrtc(source, part="kernel", *options):
     """Machine code for sm_90, as the CuPy host would ask for it. No device is needed."""
     nvrtc = pytest.importorskip("cupy", reason="CuPy and NVRTC are not installed").cuda.nvrtc
     program = nvrtc.createProgram(driver.device_code(source, part), f"{part}.cu", [], [])
@@ -92,7 +93,9 @@ def compile_by_nvrtc(source, part="kernel"):
     for name in names:
         nvrtc.addNameExpression(program, name)
     try:
-        nvrtc.compileProgram(program, [*driver.nvrtc_options(), "--gpu-architecture=sm_90"])
+        nvrtc.compileProgram(
+            program, [*driver.nvrtc_options(), "--gpu-architecture=sm_90", *options]
+        )
     finally:
         log = nvrtc.getProgramLog(program).strip("\0")
         assert not log, log

@@ -3,6 +3,8 @@
 import ctypes
 import subprocess
 import sys
+from contextlib import nullcontext
+from pathlib import Path
 from random import Random
 from types import SimpleNamespace
 
@@ -13,24 +15,23 @@ from tests.kernels.cuda.rig import draw_options, toolbox
 from tests.kernels.drawn_specs import draw_spec
 from tests.kernels.rig import Run, assert_same, compiled, generate, inputs_of, interpret, library
 from tests.kernels.small_specs import problem
+from weatherproof.kernels.cuda import driver
 from weatherproof.kernels.cuda.driver import DeviceKernel
-from weatherproof.kernels.cuda.source import emulator_files
 from weatherproof.kernels.narrowing import narrowed
 from weatherproof.kernels.reference import harness
 
+EMULATOR = Path(driver.__file__).with_name("emulator")
 LAUNCHER = """
 #include <utility>
-dim3 gridDim, blockDim, blockIdx, threadIdx;
 template <class... P, size_t... N>
 void call(void (*kernel)(P...), void** values, std::index_sequence<N...>) {
   kernel(*static_cast<P*>(values[N])...);
 }
 template <class... P>
 int launch(void (*kernel)(P...), unsigned blocks, unsigned x, unsigned y, void** values) {
-  for (blockIdx.x = 0; blockIdx.x < blocks; ++blockIdx.x)
-    for (threadIdx.y = 0; threadIdx.y < y; ++threadIdx.y)
-      for (threadIdx.x = 0; threadIdx.x < x; ++threadIdx.x)
-        call(kernel, values, std::index_sequence_for<P...>());
+  gridDim = dim3(blocks), blockDim = dim3(x, y);
+  auto thread = [=] { call(kernel, values, std::index_sequence_for<P...>()); };
+  run_blocks([](void* it) { (*static_cast<decltype(thread)*>(it))(); }, &thread);
   return sizeof...(P);
 }
 """
@@ -44,13 +45,31 @@ class OnDevice(np.ndarray):
         self[...] = values
 
 
+class Stream(nullcontext):
+    recorded = None
+
+    def __init__(self, non_blocking):
+        super().__init__(self)
+
+    def begin_capture(self):
+        Stream.recorded = []
+
+    def end_capture(self):
+        launches, Stream.recorded = Stream.recorded, None
+        return SimpleNamespace(launch=lambda: [launch() for launch in launches])
+
+    @classmethod
+    def queue(cls, launch):
+        launch() if cls.recorded is None else cls.recorded.append(launch)
+
+
 def raw_module(folder, code, options, name_expressions):
     entries = "".join(
         f'extern "C" int launch{n}(unsigned b, unsigned x, unsigned y, void** v) '
         f"{{ return launch({name}, b, x, y, v); }}\n"
         for n, name in enumerate(name_expressions)
     )
-    unit = emulator_files()["emulator/cuda_runtime.h"].decode() + code + LAUNCHER + entries
+    unit = f'#include "{EMULATOR}/threads.h"\n{code}{LAUNCHER}{entries}'
     flags = ["-std=c++17", "-ffp-contract=off", "-shared", "-fPIC", "-x", "c++", "-"]
     built = folder / "kernels.so"
     subprocess.run(
@@ -62,9 +81,14 @@ def raw_module(folder, code, options, name_expressions):
 
         def launch(grid, block, arguments):
             held = [np.array(a.ctypes.data if isinstance(a, OnDevice) else a) for a in arguments]
-            values = (ctypes.c_void_p * len(held))(*(one.ctypes.data for one in held))
-            assert entry(*grid, *block, values) == len(arguments)
 
+            def now():
+                values = (ctypes.c_void_p * len(held))(*(one.ctypes.data for one in held))
+                assert entry(*grid, *block, values) == len(arguments)
+
+            Stream.queue(now)
+
+        launch.kernel = SimpleNamespace(ptr=0)
         return launch
 
     return SimpleNamespace(get_function=function)
@@ -76,6 +100,11 @@ def stand_in(tmp_path, monkeypatch):
         zeros=lambda size, dtype: np.zeros(size, dtype).view(OnDevice),
         empty=lambda size, dtype: np.full(size, np.nan, dtype).view(OnDevice),
         asarray=np.asarray,
+        cuda=SimpleNamespace(
+            Stream=Stream,
+            Device=lambda: SimpleNamespace(attributes={"MultiProcessorCount": 3}),
+            driver=SimpleNamespace(occupancyMaxActiveBlocksPerMultiprocessor=lambda *_: 1),
+        ),
         RawModule=lambda **keys: raw_module(tmp_path, **keys),
     )
     monkeypatch.setitem(sys.modules, "cupy", cupy)

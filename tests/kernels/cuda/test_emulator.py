@@ -59,6 +59,15 @@ def test_a_fault_stops_the_run_and_is_named(file, pattern, replacement, report, 
     assert re.search(report, result.commands[-1].stderr, re.DOTALL), result.commands[-1].stderr
 
 
+def test_a_lane_that_misses_a_shuffle_is_named(tmp_path):
+    scheme = compiled(tmp_path, problem(["w = exp(exp(q0))"], "w[i + 1] + w"))
+    built = planted(
+        tmp_path, "kernel.cuh", r"const bool owned.*", r"\g<0> if (!owned) return;", scheme
+    )
+    result = attempt(*built.prepared(inputs_of(scheme)))
+    assert "a lane misses a shuffle" in result.commands[-1].stderr
+
+
 def test_an_unwritten_cell_is_not_a_number(tmp_path):
     found = planted(tmp_path, "kernel.cuh", r"seat\.idle \|\|", r"\g<0> seat.a == 3 ||").run(INPUTS)
     assert np.flatnonzero(np.isnan(found.states[1]["u"])).tolist() == [3]

@@ -12,21 +12,21 @@ from tests.kernels.rig import assert_same, attempt, compiled, generate, inputs_o
 from tests.kernels.small_specs import problem, with_guard_text
 from weatherproof.kernels.cuda import backend
 from weatherproof.kernels.cuda.text import Names
-from weatherproof.schemas.targets import Lowering
+from weatherproof.schemas.targets import Block, Lowering
 
 AWKWARD = """
     u U θ Θ theta Δt é _ _x x_ a__b 变量 double int new this template auto errno unix NULL EOF M_PI
     CFL CFL_v g s f grid scalar seat count layer clock Index Grid Kernel Fields FOLD plus shares
     threadIdx blockIdx values cells scalars left swap take launch sweep start open close undo
     begin_step end_step update_scalars compute_q0_next q0_next q0_parts fabs isfinite weatherproof
-    drawn_kernel monitors main cudaSuccess y0 j1 gamma index
+    drawn_kernel monitors main cudaSuccess y0 j1 gamma index rows lane owned within first_row i_read
 """.split()  # noqa: SIM905
 
 
-def agree(scheme, folder, **options):
+def agree(scheme, folder, block=None, **options):
     flags = (*STRICT[EMULATED], "-O0")
     built, inputs = (
-        Built(scheme, folder, flags=flags, lowering=Lowering(**options)),
+        Built(scheme, folder, flags=flags, block=block, lowering=Lowering(**options)),
         inputs_of(scheme),
     )
     compile_by_nvrtc(built.source)
@@ -52,6 +52,18 @@ def test_awkward_names_of_locals_buffers_and_totals(value, tmp_path):
     pairs = zip(AWKWARD, ["q0", *AWKWARD], strict=False)
     lines = [f"{name} = {value.format(before)}" for name, before in pairs]
     agree(compiled(tmp_path, problem(lines, AWKWARD[-1])), tmp_path, store_above=0)
+
+
+def test_a_march_carries_and_shuffles_truths_and_awkward_names(tmp_path):
+    names = AWKWARD[-8:]
+    pairs = zip(names, ["q0", *names], strict=False)
+    lines = [f"{name} = sqrt(abs({before}[i - 1, j + 1] + {before}))" for name, before in pairs]
+    lines += ["high = extend(q0) > 0.5"]
+    result = f"where(high[i + 1, j - 1] and not high, {names[-1]}, q0)"
+    scheme = compiled(tmp_path, problem(lines, result))
+    agree(scheme, tmp_path, Block(march=2), store_above=10**6)
+    code = (tmp_path / "build/kernel.cuh").read_text()
+    assert code.count("from_lane<") > len(names) and re.search(r"bool \w+ = from_lane", code)
 
 
 def test_no_name_is_a_macro_of_either_compiler(tmp_path):
