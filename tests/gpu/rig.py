@@ -26,9 +26,8 @@ def architecture():
 
 class ByNvcc(rig.Built):
     def __init__(self, scheme, folder, **options):
-        super().__init__(
-            scheme, folder, "cpp_gpu", **{"architectures": (architecture(),)} | options
-        )
+        usual = {"architectures": (architecture(),), "precision": scheme.precision}
+        super().__init__(scheme, folder, "cpp_gpu", **usual | options)
 
 
 class ByCupy(Runner):
@@ -48,12 +47,15 @@ class ByNvrtc:
     """It has no monitors, so its frames have no readings."""
 
     def __init__(self, scheme, folder=None, **options):
-        self.scheme, self.source = scheme, generate(scheme, rig.toolbox("cpp_gpu", **options))
+        tools = rig.toolbox("cpp_gpu", precision=scheme.precision, **options)
+        self.scheme, self.source = scheme, generate(scheme, tools)
 
     def run(self, inputs):
         cupy, given = device.open_cupy(), inputs.kernels[0]
         constants = [cupy.asarray(field) for field in given.constants]
-        kernel = DeviceKernel(self.source, inputs.cells, given.scalars, constants)
+        kernel = DeviceKernel(
+            self.source, inputs.cells, given.scalars, constants, precision=self.scheme.precision
+        )
         kernel.import_state([cupy.asarray(field) for field in inputs.arguments])
         names = [port.name for port in self.scheme.kernel.program.results]
         frames, states = [], []

@@ -18,12 +18,18 @@ from tests.kernels.rig import (
     library,
 )
 from weatherproof.kernels.cases import SetupGuardError
+from weatherproof.kernels.narrowing import narrowed
 from weatherproof.kernels.reference import device
 from weatherproof.schemas.targets import Block, Lowering
 
 pytestmark = pytest.mark.gpu
 
-BLOCKS = (Block(), Block(x=1, y=1, levels=1), Block(x=7, y=3, levels=5), Block(x=128, y=2))
+BLOCKS = (
+    Block(),
+    Block(x=1, y=1, levels=1, march=1, replay=2),
+    Block(x=7, y=3, levels=5, march=0, replay=0),
+    Block(x=128, y=2, march=500),
+)
 
 
 @pytest.mark.parametrize("way", [ByNvcc, ByNvrtc, ByCupy])
@@ -70,6 +76,29 @@ def test_drawn_programs_agree(seed, tmp_path):
     if seed % 4 == 0:
         inputs, expected = binding[-1]
         assert_agrees(ByCupy(scheme, folder / "cupy").run(inputs), expected, scheme, drawn.slack)
+
+
+@pytest.mark.parametrize("way", [ByNvcc, ByNvrtc])
+@pytest.mark.parametrize("spec", ["shallow_water2d_flat", "shallow_water2d", "heat3d"])
+def test_float32_agrees_to_the_last_bit(spec, way, tmp_path):
+    scheme = narrowed(library(spec), "float32")
+    inputs = odd(scheme).inputs
+    assert_same(way(scheme, tmp_path).run(inputs), interpret(scheme, inputs))
+
+
+@pytest.mark.parametrize("way", [ByNvcc, ByNvrtc])
+def test_marches_and_graphs_change_no_bit_on_a_grid_that_fills_the_device(way, tmp_path):
+    scheme = library("shallow_water2d_flat")
+    inputs = odd(scheme, (1531, 1009)).inputs
+    schedule = inputs.schedule.model_copy(update={"steps": 150, "every": 75})
+    ours, plain = (
+        way(scheme, tmp_path / str(block.replay), block=block).run(
+            replace(inputs, schedule=schedule)
+        )
+        for block in (Block(), Block(march=0, replay=0))
+    )
+    assert ours.frames[-1, :2].tolist() == [150, 0]
+    assert_same(ours, plain)
 
 
 def finite_cases(scheme):
