@@ -13,11 +13,13 @@ It exits with 1 on a miss.
 import argparse
 import gc
 import json
+import math
 import shutil
 import subprocess
 import sys
 import time
 from pathlib import Path
+from statistics import median
 
 import generated_closures as generated
 import psutil
@@ -162,11 +164,10 @@ def growth(options):
             yield f"{what} of {sizes[1]:,}, {shape} (s)", middle, None, None
             yield f"{what} of {sizes[2]:,}, {shape} (s)", large, None, None
             # Differences, so that the fixed cost cannot flatter it: 1 is linear, 10 quadratic.
-            ratios = [
-                (c - b) / (sizes[2] - sizes[1]) / ((b - a) / (sizes[1] - sizes[0]))
-                for a, b, c in zip(small, middle, large, strict=True)
-            ]
-            yield f"cost of a node past {sizes[1]:,}, over that of one before", ratios, "<=", 1.3
+            before = (median(middle) - median(small)) / (sizes[1] - sizes[0])
+            past = (median(large) - median(middle)) / (sizes[2] - sizes[1])
+            ratio = past / before if min(past, before) > 0 else math.inf  # too noisy to tell
+            yield f"cost of a node past {sizes[1]:,}, over that of one before", [ratio], "<=", 1.3
 
 
 if __name__ == "__main__":
