@@ -40,10 +40,18 @@ FAMILIES = {
             " -fno-tree-loop-distribute-patterns"  # a copy made a memcpy would count as scalar
             # A pass has registers enough for its pointers only in a routine of its own.
             " -fno-inline-functions-called-once --param=ipa-cp-eval-threshold=1"
+            " --param=large-function-insns=0 --param=large-function-growth=0"
         ),
         checked="-O0 -g -ffp-contract=off -fcheck=bounds,do,mem,pointer -finit-real=snan",
-        native={"x86_64": "-march=native -mprefer-vector-width=512", "aarch64": "-mcpu=native"},
-        lenient="-ffree-line-length-none -Wline-truncation -fbacktrace",
+        native={
+            # Tuned for AMD's processors, gfortran loads a value again at each use, which is slower.
+            "x86_64": "-march=native -mtune=skylake -mprefer-vector-width=512 -falign-loops=64",
+            "aarch64": "-mcpu=native",
+        },
+        lenient=(
+            "-ffree-line-length-none -Wline-truncation -fbacktrace"
+            " --param=large-function-insns=2700 --param=large-function-growth=100"  # the defaults
+        ),
         more_checked="-finit-integer=-2147483647 -finit-derived",
         oldest=9,
         tested=True,

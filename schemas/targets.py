@@ -31,8 +31,12 @@ class Lowering(Model):
 
     Without it: 6 for Fortran; for CUDA, whatever gives the quickest plan by an estimate.
     """
+    fuse_stages: bool = True
+    """Around periodic axes, the stages of a step share a nest; otherwise each is stored whole."""
+    roll: bool = True
+    """A stored term is kept for only the few rows that are in use; otherwise for a whole tile."""
     fuse_below: int = Field(default=256, ge=0)
-    """On a plane, passes share one loop if together they have fewer operations than this."""
+    """On a plane, passes may share a loop if together they have fewer operations than this."""
     columns: int | None = Field(default=None, ge=0, le=16384)
     """Independent columns go through a whole step in blocks of this many; 0 for never.
 

@@ -29,12 +29,20 @@ class _Ring:
 class Rings:
     def __init__(self, nest: Nest, names: Names, line: int) -> None:
         self.nest, self.names, self.line = nest, names, line
-        alike: dict[tuple[Pass, int], list[Buffer]] = defaultdict(list)
+        in_place = {buffer for one in nest.fused for buffer in one.in_place}
+        alike: dict[tuple[Pass, int, bool], list[Buffer]] = defaultdict(list)
         for one in nest.passes:
             for buffer in (s.target for s in one.statements if isinstance(s.target, Buffer)):
-                alike[one, buffer.depth].append(buffer)
+                alike[one, buffer.depth, buffer in in_place].append(buffer)
         self.rings = [self._ring(f"kept{n}", group) for n, group in enumerate(alike.values(), 1)]
         self.holding = {buffer: ring for ring in self.rings for buffer in ring.members}
+        self.fixed: dict[tuple[Pass, _Ring], int] = {}
+        """The slot that a loop overwrites in place: that of the last row before the loop starts."""
+        for one in nest.fused:
+            along = nest.rolling or 0
+            for write in (write for write in _writes(one.loop) if write.source in one.in_place):
+                row = first_front(one.loop, along) - 1 + write.offset[along]
+                self.fixed[one.loop, self._ring_of(write)] = 1 + row % 2
 
     def _ring(self, wish: str, buffers: list[Buffer]) -> _Ring:
         ranges = [
@@ -71,31 +79,40 @@ class Rings:
             )
             start += ring.values
 
-    def _along(self, read: Read) -> tuple[_Ring, int]:
+    def _ring_of(self, read: Read) -> _Ring:
         assert isinstance(read.source, Buffer)
-        ring, rolling = self.holding[read.source], self.nest.rolling
-        return ring, 0 if rolling is None else read.offset[rolling]
+        return self.holding[read.source]
 
-    def _row(self, ring: _Ring, by: int) -> str:
-        where = "row" if self.nest.rolling is None else shifted(INDEX[self.nest.rolling], by)
+    def _along(self, one: Pass, read: Read) -> tuple[_Ring, int | None]:
+        ring, rolling = self._ring_of(read), self.nest.rolling
+        return ring, None if rolling is None or (one, ring) in self.fixed else read.offset[rolling]
+
+    def _row(self, ring: _Ring, by: int | None) -> str:
+        where = "row" if by is None else shifted(INDEX[self.nest.rolling or 0], by)
         return self.names.of((ring, by), f"{ring.name}_{where}")
 
-    def member(self, read: Read) -> str:
-        ring, by = self._along(read)
+    def member(self, one: Pass, read: Read) -> str:
+        ring, by = self._along(one, read)
         assert isinstance(read.source, Buffer)
         return f"{self._row(ring, by)}%{ring.members[read.source]}"
 
     def rows(self, one: Pass) -> list[tuple[str, str, str]]:
         """Each row that a pass touches: its name there, its declaration, and the actual row."""
-        filled = {self._along(write) for write in _writes(one)}
-        read = {self._along(r) for r in one.reads() if isinstance(r.source, Buffer)}
+        filled = {self._along(one, write) for write in _writes(one)}
+        read = {self._along(one, r) for r in one.reads() if isinstance(r.source, Buffer)}
         rows = []
-        for ring, by in sorted(filled | read, key=lambda row: (self.rings.index(row[0]), row[1])):
-            index = offset(INDEX[self.nest.rolling or 0], by)
-            slot = f"1 + modulo({index}, {ring.depth})" if ring.depth > 1 else "1"
+        for ring, by in sorted(filled | read, key=lambda r: (self.rings.index(r[0]), r[1] or 0)):
+            slot = str(self.fixed.get((one, ring), 1))
+            if by is not None and ring.depth > 1:
+                slot = f"1 + modulo({offset(INDEX[self.nest.rolling or 0], by)}, {ring.depth})"
             kind = f"type({ring.type_name}), intent({'inout' if (ring, by) in filled else 'in'})"
             rows.append((self._row(ring, by), kind, f"{ring.name}({slot})"))
         return rows
+
+
+def first_front(one: Pass, rolling: int) -> int:
+    """The row that the last pass is at, or would be, when this one starts."""
+    return 1 + one.span[rolling][0] - one.span[rolling][1]
 
 
 def _writes(one: Pass) -> list[Read]:

@@ -6,7 +6,7 @@ from functools import partial
 
 from weatherproof.kernels.fortran.expression import expression
 from weatherproof.kernels.fortran.maths import print_row_calls
-from weatherproof.kernels.fortran.rings import Rings
+from weatherproof.kernels.fortran.rings import Rings, first_front
 from weatherproof.kernels.fortran.shapes import Shapes
 from weatherproof.kernels.fortran.text import Names, Text
 from weatherproof.kernels.lowering.plan import (
@@ -42,11 +42,21 @@ class TilePrinter:
         self.inner = next(iter(nest.tile), 0)
         self.looped = [axis for axis in nest.tile if axis != nest.rolling]
         self.rings = Rings(nest, self.names, shapes.line)
-        self.last = nest.fused or nest.passes[-1]
-        wishes = {one: f"pass{number}" for number, one in enumerate(nest.passes[:-1], 1)}
-        if wishes:
-            wishes[self.last] = "all_passes" if nest.fused else f"pass{len(nest.passes)}"
+        self.loop_of = {one: fused for fused in nest.fused for one in fused.passes}
+        wishes: dict[Pass, str] = {}
+        for number, one in enumerate(nest.passes if len(nest.passes) > 1 else [], 1):
+            fused = self.loop_of.get(one)
+            wider = fused and one.span[self.inner] != fused.loop.span[self.inner]
+            if wider or not self._is_all_rim(one):
+                wishes[one] = f"pass{number}"
+            if fused and one is fused.passes[-1]:
+                wishes[fused.loop] = f"passes{number + 1 - len(fused.passes)}_to_{number}"
         self.routines = {one: self.names.of(one, wish) for one, wish in wishes.items()}
+
+    def _is_all_rim(self, one: Pass) -> bool:
+        """Whether a shared loop does all of its rows, but for their ends."""
+        fused, rolling = self.loop_of.get(one), self.nest.rolling or 0
+        return fused is not None and first_front(one, rolling) == first_front(fused.loop, rolling)
 
     def print(self) -> None:
         text, nest, shapes = self.text, self.nest, self.shapes
@@ -101,7 +111,7 @@ class TilePrinter:
         for axis in (axis for axis in nest.tile if axis not in self.origins):
             text.line(f"n{INDEX[axis]} = {self.shapes.count(nest.over, axis)}")
         self.rings.place(text)
-        self._statements(nest.invariants, self.names)
+        self._statements(Pass((), nest.invariants), self.names)
         lanes = {"sum": f"(1:n{INDEX[self.inner]})"}
         totals = [(self.shapes.name(s) + lanes.get(way, ""), way) for s, way in self.totals.items()]
         text.line(*(f"{total} = {_EMPTY[way]}" for total, way in totals))
@@ -116,39 +126,57 @@ class TilePrinter:
             text.line(f"partial({number}) = {f'sum({total})' if way == 'sum' else total}")
 
     def _roll(self, axis: int) -> None:
-        text, passes = self.text, list(self.routines)
-        starts = [1 + one.span[axis][0] - one.span[axis][1] for one in passes]
-        reached = starts[0]  # each pass is at least as wide as those after it
+        text = self.text
+        starts = [first_front(one, axis) for one in self.routines]
+        reached = min(starts)
         text.comment("Earlier passes run a few rows ahead, and keep those rows in rings.")
         if self.nest.fused:
-            text.comment("Once the rings are full, one loop does all but the rim of each row.")
+            text.comment("Once the rings are full, shared loops do all but the ends of each row.")
         with text.block(f"do front = {reached}, n{INDEX[axis]}", "end do"):
-            for one, start in zip(passes, starts, strict=True):
-                if start > reached:
-                    text.line(f"if (front < {start}) cycle")
-                    reached = start
-                text.line(f"{INDEX[axis]} = {offset('front', one.span[axis][1])}")
-                self._call(one)
+            for number, one in enumerate(self.routines):
+                if min(starts[number:]) > reached:
+                    reached = min(starts[number:])
+                    text.line(f"if (front < {reached}) cycle")
+                with ExitStack() as later:
+                    if starts[number] > reached:
+                        later.enter_context(
+                            text.block(f"if (front >= {starts[number]}) then", "end if")
+                        )
+                    text.line(f"{INDEX[axis]} = {offset('front', one.span[axis][1])}")
+                    self._call(one)
 
     def _call(self, one: Pass) -> None:
         """The rim goes apart, so that the long loop starts on a cache line."""
         (low, high), count = one.span[self.inner], f"n{INDEX[self.inner]}"
         last = offset(count, high)
-        if self.nest.fused and one is not self.last:
-            pieces = [f"{1 + low}, merge({count}, 0, front < 1)"]
-            pieces += [f"{count} + 1, {last}"] * (high > 0)
-        else:
-            pieces = [f"{1 + low}, {'0' if high >= -1 else f'min(0, {last})'}"] * (low < 0)
-            pieces.append(f"{max(1, 1 + low)}, {last}")
         rows = "".join(f", {actual}" for *_, actual in self.rings.rows(one))
-        self.text.line(*(f"call {self.routines[one]}({piece}{rows})" for piece in pieces))
+
+        def call(first: object, last: object, when: str = "") -> None:
+            self.text.line(f"{when}call {self.routines[one]}({first}, {last}{rows})")
+
+        if fused := self.loop_of.get(one):
+            start = first_front(fused.loop, self.nest.rolling or 0)
+            shared = fused.loop.span[self.inner]
+            if low < shared[0]:
+                call(1 + low, shared[0])
+            if not self._is_all_rim(one):
+                call(1 + shared[0], offset(count, shared[1]), f"if (front < {start}) ")
+            if high > shared[1]:
+                call(offset(count, shared[1] + 1), last)
+        else:
+            if low < 0:
+                call(1 + low, "0" if high >= -1 else f"min(0, {last})")
+            call(max(1, 1 + low), last)
 
     def _routine(self, one: Pass) -> None:
         text, name, rows = self.text, self.routines[one], self.rings.rows(one)
-        verb, kind = ("Give", Store) if one is self.last else ("Keep", Buffer)
-        made = dict.fromkeys(s.target.name for s in one.statements if isinstance(s.target, kind))
-        first = "Do as the passes above do, each on its own row. " * (one is self.nest.fused)
-        text.comment(f"{first}{verb} {', '.join(made)}.")
+        made = [s.target for s in one.statements]
+        verb, kind = (
+            ("Give", Store) if any(isinstance(t, Store) for t in made) else ("Keep", Buffer)
+        )
+        listed = ", ".join(dict.fromkeys(t.name for t in made if isinstance(t, kind)))
+        first = "Do as these passes do, each on its own row. " * (one not in self.nest.passes)
+        text.comment(f"{first}{verb} {listed}.")
         args = ", ".join(["first_i", "last_i", *(row for row, *_ in rows)])
         with text.block(f"recursive subroutine {name}({args})", f"end subroutine {name}"):
             text.line("integer, value, intent(in) :: first_i, last_i")
@@ -156,7 +184,14 @@ class TilePrinter:
                 text.declare(declared, (row for row, its, _ in rows if its == declared))
             text.declare("integer", (INDEX[axis] for axis in self.looped))
             text.blank()
-            self._loops(one)
+            if one.switch is None:
+                self._loops(one)
+                return
+            switch = expression(one.switch, partial(self._leaf, one, self.names))
+            with text.block(f"if ({switch}) then", None):
+                self._loops(one.given(holds=True))
+            with text.block("else", "end if"):
+                self._loops(one.given(holds=False))
 
     def _loops(self, one: Pass) -> None:
         text, recurrence, names = self.text, self.nest.recurrence, Names(self.names)
@@ -166,27 +201,28 @@ class TilePrinter:
                 if recurrence and axis == recurrence.axis:
                     ends = ends if recurrence.upward else [*reversed(ends), "-1"]
                 elif axis == self.inner and one.by_rows:
-                    print_row_calls(text, one, INDEX[axis], partial(self._leaf, names))
+                    print_row_calls(text, one, INDEX[axis], partial(self._leaf, one, names))
                     return
                 elif axis == self.inner:
                     ends = ["first_i", "last_i"] if self.routines else ends
-                    text.line("!$omp simd" + self._clauses(one))
+                    text.line(*["!$omp simd" + self._clauses(one)] * (not self._is_all_rim(one)))
                 loops.enter_context(text.block(f"do {INDEX[axis]} = {', '.join(ends)}", "end do"))
             if any(isinstance(statement.target, Local) for statement in one.statements):
                 loops.enter_context(text.block("block", "end block"))
                 self._declare_locals(one.statements, names)
-            self._statements(one.statements, names)
+            self._statements(one, names)
 
     def _clauses(self, one: Pass) -> str:
         """An extreme is the same in any order. A sum is not, so it has a lane for each column."""
-        totals = self.totals.items() if one is self.last else ()
+        made = {statement.target for statement in one.statements}
+        totals = [(store, way) for store, way in self.totals.items() if store in made]
         return "".join(
             f" reduction({way}: {self.shapes.name(s)})" for s, way in totals if way != "sum"
         )
 
-    def _statements(self, statements: Sequence[Statement], names: Names) -> None:
-        leaf = partial(self._leaf, names)
-        for statement in statements:
+    def _statements(self, one: Pass, names: Names) -> None:
+        leaf = partial(self._leaf, one, names)
+        for statement in one.statements:
             target, value = statement.target, expression(statement.value, leaf)
             if not (isinstance(target, Store) and statement.reduction):
                 left = leaf(target if isinstance(target, Local) else Read(target, statement.at))
@@ -198,16 +234,17 @@ class TilePrinter:
                 value = f"{statement.reduction}({left}, {value})"
             self.text.line(f"{left} = {value}")
 
-    def _leaf(self, names: Names, leaf: Local | Read | AtStart) -> str:
+    def _leaf(self, one: Pass, names: Names, leaf: Local | Read | AtStart) -> str:
         if isinstance(leaf, Local):
             return names.of(leaf, leaf.name)
         if isinstance(leaf, AtStart):
             start = leaf.recurrence
             level = 1 if start.upward else self.shapes.count(start.place, start.axis)
-            return f"{INDEX[start.axis]} == {level}"
+            origin = f"{self.origins[start.axis]} + " if start.axis in self.origins else ""
+            return f"{origin}{INDEX[start.axis]} == {level}"
         if isinstance(leaf.source, Store):
             name, axes = self.shapes.name(leaf.source), axes_of(leaf.source.place)
         else:
-            name, axes = self.rings.member(leaf), self.looped
+            name, axes = self.rings.member(one, leaf), self.looped
         indices = [offset(INDEX[axis], leaf.offset[axis]).replace(" ", "") for axis in axes]
         return f"{name}({','.join(indices)})" if indices else name

@@ -7,6 +7,7 @@ from weatherproof.kernels.lowering.calls import settle
 from weatherproof.kernels.lowering.footprint import offsets
 from weatherproof.kernels.lowering.naming import name_of
 from weatherproof.kernels.lowering.opaque import Invocation, Served, refusal, statuses
+from weatherproof.kernels.lowering.stages import Stages
 from weatherproof.kernels.lowering.terms import (
     HERE,
     Assignment,
@@ -46,6 +47,7 @@ class Flat:
     scalars: list[Store]
     constants: list[Store]
     arguments: list[Store]
+    terms: Terms
     results: list[Store] = field(default_factory=list)
     """After the program's results comes the step taken, if it is adaptive."""
     guards: list[tuple[int, Store]] = field(default_factory=list)
@@ -69,20 +71,21 @@ def pins(place: str, walls: Sequence[Wall]) -> bool:
     return any(place[wall.axis] == "f" and wall.rule in ("odd", "fixed") for wall in walls)
 
 
-def inline(program: Program, calls: Mapping[int, Served]) -> Flat:
-    return _Inliner(program, calls).run()
+def inline(program: Program, calls: Mapping[int, Served], *, fuse_stages: bool) -> Flat:
+    return _Inliner(program, calls, fuse_stages=fuse_stages).run()
 
 
 class _Inliner:
-    def __init__(self, program: Program, calls: Mapping[int, Served]) -> None:
+    def __init__(self, program: Program, calls: Mapping[int, Served], *, fuse_stages: bool) -> None:
         def stores(ports: Sequence[Port]) -> list[Store]:
             return [Store(port.name, port.place) for port in ports]
 
         self.program, self.terms = program, Terms()
         clock = [Store(name, SCALAR) for name in CLOCK]
-        self.flat = Flat(
-            clock, stores(program.scalars), stores(program.constants), stores(program.arguments)
-        )
+        ports = (program.scalars, program.constants, program.arguments)
+        scalars, constants, arguments = map(stores, ports)
+        self.flat = Flat(clock, scalars, constants, arguments, self.terms)
+        self.stages = None if fuse_stages else Stages(program)
         self.inputs = [*clock, *self.flat.scalars, *self.flat.constants, *self.flat.arguments]
         self.calls, self.invocations = calls, dict[object, Invocation]()
         self.within: list[Sweep | Loop] = []
@@ -171,6 +174,13 @@ class _Inliner:
                     made = [inputs[node.position]]
                 case Result():
                     made = [values[node.args[0]][node.position]]
+                case Call() if self.stages and not self.within:
+                    for at, arg in enumerate(node.args):
+                        if self.stages.is_a_stage(node.function, args[at]):
+                            name, place = args[at].term.name or "stage", function.nodes[arg].place
+                            args[at] = self.terms.load(self.stored(name, place, args[at]))
+                    made = self.call(node.function, args, checks)
+                    self.stages.note(node.function, made)
                 case Call():
                     made = self.call(node.function, args, checks)
                 case Sweep():

@@ -2,11 +2,11 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from math import prod
-from operator import add
 from sys import maxsize
 
+from weatherproof.kernels.lowering.fusing import fuse, group_levels
 from weatherproof.kernels.lowering.keeping import Kept, Placement, place_terms
 from weatherproof.kernels.lowering.naming import name_of
 from weatherproof.kernels.lowering.plan import (
@@ -22,9 +22,9 @@ from weatherproof.kernels.lowering.plan import (
     Statement,
     parts,
 )
+from weatherproof.kernels.lowering.regions import place_in_rows
 from weatherproof.kernels.lowering.terms import (
     HERE,
-    Offset,
     Recurrence,
     Rim,
     Store,
@@ -62,18 +62,30 @@ def plan_nest(
     results = [write.value for write in writes]
     terms = [term for term in beneath(results, leaves=stored) if term.args and term not in stored]
     eligible = {t for t in terms if len(t.axes) == len(axes) and not (t.logical or recurrence)}
-    placement = place_terms(terms, results, eligible, options.threshold)
+    in_rows = len(axes) == 2 and options.roll and options.fuse_below > 0
+    if in_rows:
+        fields = [write.value for write in writes if not write.reduction] or results
+        checks = [value for value in results if value not in fields]
+        placement = place_in_rows(terms, fields, checks, eligible, options.threshold)
+    else:
+        placement = place_terms(terms, results, eligible, options.threshold)
 
-    rolling = axes[-1] if len(axes) > 1 and placement.kept else None
-    fuse = len(axes) == 2 and rolling is not None and placement.operations() < options.fuse_below
-    spans = placement.spans((axes[0], axes[1]) if fuse else None)
+    rolling = axes[-1] if len(axes) > 1 and placement.kept and options.roll else None
+    written = sum(not write.reduction for write in writes)
+    loops = group_levels(placement, axes[1], options.fuse_below, written) if in_rows else []
+    spans = placement.spans(axes, loops)
     buffers = {term: _buffer(term, one, spans, rolling) for term, one in placement.kept.items()}
     writer = _Statements(terms, placement, stored, buffers)
     passes = [writer.one_pass(level, spans[level], writes) for level in reversed(range(len(spans)))]
-    tile = _tile(axes, list(buffers.values()), rolling, options)
+    fused = []
+    for levels in (levels for levels in loops if len(levels) > 1):
+        first, stop = len(passes) - levels.stop, len(passes) - levels.start
+        fused.append(fuse(passes[first:stop], passes[:first] + passes[stop:], axes[1]))
+    in_place = {buffer for one in fused for buffer in one.in_place}
+    depths = {buffer: 1 if buffer in in_place else buffer.depth for buffer in buffers.values()}
+    tile = _tile(axes, depths, rolling, options)
     if recurrence is not None:
         tile |= {axes[0]: min(options.strip, _SWEPT_STRIP), recurrence.axis: None}
-    fused = _fuse(passes, axes[1]) if fuse else None
     return Nest(over, tile, rolling, writer.invariants, passes, recurrence, fused, (writes, stored))
 
 
@@ -84,21 +96,6 @@ def plan_rim(over: str, writes: Sequence[Write], rim: Rim, options: Lowering) ->
     only.span = tuple((-low, high) for low, high in rim)
     nest.tile |= {axis: None for axis in nest.tile if any(rim[axis])}
     return nest
-
-
-def _fuse(passes: Sequence[Pass], rolling: int) -> Pass:
-    def ahead(value: Expression, by: Offset) -> Expression:
-        if isinstance(value, Read):
-            return Read(value.source, tuple(map(add, value.offset, by)))
-        if isinstance(value, Operation):
-            return Operation(value.operator, tuple(ahead(arg, by) for arg in value.args))
-        return value
-
-    statements = []
-    for one in passes:
-        lead = tuple(one.span[axis][1] * (axis == rolling) for axis in range(3))
-        statements += [replace(s, value=ahead(s.value, lead), at=lead) for s in one.statements]
-    return Pass(passes[-1].span, statements)
 
 
 def _buffer(term: Term, kept: Kept, spans: Sequence[Span], rolling: int | None) -> Buffer:
@@ -112,7 +109,7 @@ def _buffer(term: Term, kept: Kept, spans: Sequence[Span], rolling: int | None) 
 
 
 def _tile(
-    axes: Sequence[int], buffers: Sequence[Buffer], rolling: int | None, options: Lowering
+    axes: Sequence[int], depths: Mapping[Buffer, int], rolling: int | None, options: Lowering
 ) -> dict[int, int | None]:
     sizes = [options.strip, options.rows, options.band]
     tile = dict(zip(axes, sizes if len(axes) == 3 else sizes[::2], strict=False))
@@ -120,8 +117,8 @@ def _tile(
 
     def values() -> int:
         return sum(
-            buffer.depth * prod(tile[a] + buffer.span[a][1] - buffer.span[a][0] for a in flat)
-            for buffer in buffers
+            depth * prod(tile[a] + buffer.span[a][1] - buffer.span[a][0] for a in flat)
+            for buffer, depth in depths.items()
         )
 
     while values() > _BUFFER_VALUES and any(tile[axis] > 1 for axis in flat):
@@ -131,10 +128,10 @@ def _tile(
     return dict(tile)
 
 
-def _picks_a_neighbour(condition: Expression, one: Expression, other: Expression) -> bool:
+def _picks_a_place(condition: Expression, one: Expression, other: Expression) -> bool:
     if isinstance(condition, AtStart):  # there is no level before the first to read
         return False
-    return isinstance(one, Read) and isinstance(other, Read) and one.offset != other.offset
+    return isinstance(one, Read) and isinstance(other, Read) and one != other
 
 
 class _Statements:
@@ -148,7 +145,7 @@ class _Statements:
         buffers: Mapping[Term, Buffer],
     ) -> None:
         self.terms, self.stored, self.buffers = terms, stored, buffers
-        self.wanted, self.kept = placement.wanted, placement.kept
+        self.wanted, self.kept, self.switches = placement.wanted, placement.kept, placement.switches
         self.invariants: list[Statement] = []
         self.scalars: dict[Use, Expression] = {}
         everywhere = Counter(arg for term in terms for arg in term.args)
@@ -183,7 +180,8 @@ class _Statements:
             statements += [
                 Statement(w.store, self._value(w.value, known), w.reduction) for w in writes
             ]
-        return Pass(span, statements)
+        switch = self.switches.get(level)
+        return Pass(span, statements, switch=switch and self._value(switch, known))
 
     def _compute(
         self,
@@ -208,7 +206,7 @@ class _Statements:
             # A compiler would fold this, and refuse a 1/0 even in an arm that is never chosen.
             statements.append(Statement(local := Local("constant"), args[0]))
             args[0] = local
-        elif use.term.operator == "where" and _picks_a_neighbour(*args):
+        elif use.term.operator == "where" and _picks_a_place(*args):
             # Left in the arms, they become a gather, for which some processors have no vector form.
             for arm in (1, 2):
                 read = use.term.args[arm].moved(use.offset)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from weatherproof.kernels.lowering.inline import Flat
@@ -72,9 +72,41 @@ class Pass:
     statements: list[Statement]
     by_rows: bool = False
     """Each statement is instead a call of a routine, which takes a buffer's row and fills one."""
+    switch: Expression | None = None
+    """A condition that is the same at every point, and is worth testing outside the loop."""
+
+    def given(self, *, holds: bool) -> Pass:
+        """What is left to do once the switch is known."""
+
+        def chosen(value: Expression) -> Expression:
+            if not isinstance(value, Operation):
+                return value
+            if value.operator == "where" and value.args[0] == self.switch:
+                return chosen(value.args[1 if holds else 2])
+            return Operation(value.operator, tuple(map(chosen, value.args)))
+
+        needed, left = set[Local](), []
+        for statement in reversed(self.statements):
+            if not isinstance(statement.target, Local) or statement.target in needed:
+                left.append(replace(statement, value=chosen(statement.value)))
+                needed.update(part for part in parts(left[-1].value) if isinstance(part, Local))
+        return Pass(self.span, left[::-1])
 
     def reads(self) -> list[Read]:
         return [part for s in self.statements for part in parts(s.value) if isinstance(part, Read)]
+
+
+@dataclass(eq=False)
+class Fused:
+    """Consecutive passes as one loop, in which each works on its own row.
+
+    It covers what they all do. They are left the rest of their rims, and the rows that fill rings.
+    """
+
+    passes: list[Pass]
+    loop: Pass
+    in_place: frozenset[Buffer]
+    """The loop reads each point's last value, then overwrites it: it uses one row of the ring."""
 
 
 @dataclass(eq=False)
@@ -89,11 +121,7 @@ class Nest:
     invariants: list[Statement]
     passes: list[Pass]
     recurrence: Recurrence | None = None
-    fused: Pass | None = None
-    """All the passes as one, in which waiting for memory overlaps with arithmetic.
-
-    It covers the tile itself. The passes are left the rim, and the rows that fill the rings.
-    """
+    fused: Sequence[Fused] = ()
     planned_from: tuple[Sequence[Write], Mapping[Term, Write]] | None = None
     """What it writes and the terms that it finds stored, if it may be planned again with more."""
     shown: bool = False

@@ -88,7 +88,7 @@ def _action(action: Action, tiled: bool) -> dict[str, object]:
         tiling = {
             "tile": {AXES[axis]: size or "whole" for axis, size in action.tile.items()},
             "rolls_along": None if action.rolling is None else AXES[action.rolling],
-            "fused": action.fused is not None,
+            "fused": [[1 + action.passes.index(p) for p in one.passes] for one in action.fused],
         }
         passes = [_pass(one, tiled) for one in action.passes]
         return {"nest": action.over, **(tiling if tiled else {}), "passes": passes}

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from weatherproof.kernels.lowering.nest import Write, plan_nest
 from weatherproof.kernels.lowering.opaque import Invocation
 from weatherproof.kernels.lowering.plan import Action, Nest, Pick, Read, Repeat, parts, walk
+from weatherproof.kernels.lowering.regions import may_be_free
 from weatherproof.kernels.lowering.terms import Assignment, Offset, Store, Term, Use, beneath
 from weatherproof.schemas.graph import TRANSCENDENTALS
 from weatherproof.schemas.targets import Lowering
@@ -75,7 +76,8 @@ class _Reuse:
                 writes, stored = action.planned_from
                 site = _Site(action.over, loops, (position, 0), action, [*writes], dict(stored))
                 self.sites[action] = site
-        self.terms = beneath([w.value for site in self.sites.values() for w in site.writes])
+        values = [write.value for site in self.sites.values() for write in site.writes]
+        self.terms, self.free = beneath(values), may_be_free(values, options)
         written = {loop: _written(loop) for loop in self.position if isinstance(loop, Repeat)}
         self.changed_by: dict[Term, set[Repeat]] = {}
         self.calling = set[Term]()
@@ -95,7 +97,8 @@ class _Reuse:
                 wanted[write.value.term][site].add(write.value.offset)
         for term in reversed(self.terms):
             wants = {site: at for site, at in wanted[term].items() if term not in site.stored}
-            if term.args and term.cost > self.options.threshold and not term.logical:
+            free = term in self.free and not any(site.loops for site in wants)
+            if term.args and term.cost > self.options.threshold and not (term.logical or free):
                 self._settle(term, wants)
             for site, offsets in wants.items():
                 if term not in site.stored:

@@ -3,10 +3,12 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+from weatherproof.kernels.lowering.guards import gather_guards
 from weatherproof.kernels.lowering.inline import Flat, pins
 from weatherproof.kernels.lowering.nest import Write, plan_nest, plan_rim
 from weatherproof.kernels.lowering.opaque import Invocation
 from weatherproof.kernels.lowering.plan import Action, Fill, Pick, Repeat
+from weatherproof.kernels.lowering.regions import may_be_free
 from weatherproof.kernels.lowering.terms import (
     NO_RIM,
     Assignment,
@@ -32,6 +34,9 @@ Slot = tuple[int, str]
 def schedule(flat: Flat, topology: str, options: Lowering) -> list[Action]:
     inputs = [*flat.clock, *flat.scalars, *flat.constants, *flat.arguments]
     scheduler = _Scheduler(topology, options)
+    if options.fuse_below:
+        guards = [store for _, store in flat.guards]
+        gather_guards(flat, _phases(flat.results, guards, set(inputs)), topology)
     guards = [store for _, store in flat.guards]
     return [Fill(inputs), *scheduler.produce(flat.results, guards, set(inputs))]
 
@@ -133,7 +138,9 @@ class _Scheduler:
             for write in writes:
                 wanted[write.value.term].add((slot, write.value.offset))
         handed_on = {}
-        for term in reversed(beneath([w.value for writes in nests.values() for w in writes])):
+        values = [write.value for writes in nests.values() for write in writes]
+        free = may_be_free(values, self.options)
+        for term in reversed(beneath(values)):
             (phase, over), _ = min(wanted[term])
             later = {(points, at) for (its, points), at in wanted[term] if its > phase}
             whole = over != SCALAR and len(term.axes) == 3 - over.count("-")
@@ -142,6 +149,7 @@ class _Scheduler:
                 and whole
                 and term.cost > self.options.threshold
                 and not term.logical
+                and term not in free
             ):
                 points, offset = next(iter(later))
                 if points == over and ((phase, over), offset) in wanted[term]:

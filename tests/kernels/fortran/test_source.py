@@ -110,3 +110,17 @@ def test_a_loop_that_does_not_converge_fails_its_guard(tmp_path):
     lines = ["w = q0", "for _ in range(3):", "    w = w / 2", "    if w < 0.1:", "        break"]
     _, found = agree(compiled(tmp_path, problem(lines, "w")), tmp_path)
     assert found.status == 1
+
+
+@pytest.mark.parametrize("forced", [0, 1])
+def test_a_costly_arm_is_skipped_or_taken_in_every_stage(forced, tmp_path):
+    lines = [
+        "root = sqrt(1 + abs(q0))",
+        "push = where(forced > 0, sqrt(root[i + 1] + root[j - 1]) / root, 0)",
+        "stage = extend(q0 + (root[i - 1] - root[j + 1]) / 9 + push)",
+        "require((stage[j - 1/2] + stage[j + 1/2]) / 2 < 99)",
+    ]
+    result = "sqrt(abs(stage))[j + 1] + sqrt(abs(stage))[i - 1] + root + push"
+    scheme = compiled(tmp_path, problem(lines, result, [f'forced: Real["1"] = {forced}']))
+    built, _ = agree(scheme, tmp_path, store_above=1, strip=3, band=2)
+    assert built.source["kernel.f90"].count(b"      else\n        !$omp simd") == 2

@@ -32,10 +32,32 @@ def test_both_stages_of_shallow_water_share_one_nest_and_take_one_root_each():
     assert work(plan)["sqrt"] == 2
 
 
-def test_cheap_fluxes_are_recomputed_unless_the_options_say_otherwise():
+def test_what_is_kept_follows_from_what_it_saves():
     scheme = library("shallow_water2d_flat")
-    faces = [work(plan_of(scheme, **options))["max"] for options in ({}, {"store_above": 0})]
-    assert faces == [2 * 4, 2 * 2]
+    faces = [work(plan_of(scheme, store_above=above))["max"] for above in (6, 40)]
+    assert faces[0] == 2 * 2 + 1 < faces[1]  # and one to join the guards of the two stages
+
+
+def test_stages_can_be_given_a_nest_each():
+    plan = plan_of(library("shallow_water2d_flat"), fuse_stages=False)
+    assert len(nests(plan)) == 2 and plan.halo == (1, 1, 0)
+    assert work(plan)["sqrt"] == 2
+
+
+def test_without_rolling_a_buffer_holds_a_whole_smaller_tile():
+    rolled, whole = (
+        nests(plan_of(library("shallow_water2d_flat"), roll=roll))[0] for roll in (True, False)
+    )
+    assert (rolled.rolling, whole.rolling) == (1, None) and not whole.fused
+    assert whole.tile[0] * whole.tile[1] < rolled.tile[0] * rolled.tile[1] / 16
+
+
+def test_a_forcing_that_is_not_chosen_costs_nothing_and_guards_need_no_nest():
+    plan = plan_of(library("shallow_water2d_channel"))
+    assert [nest.over for nest in nests(plan)] == ["cc-"] * 4
+    for nest in nests(plan):
+        (forcing,) = (one for one in nest.passes if one.switch)
+        assert [s.value for s in forcing.given(holds=False).statements] == [0.0] * 3
 
 
 def test_with_nothing_worth_storing_there_are_no_buffers():
@@ -75,7 +97,10 @@ def test_a_pointwise_step_has_no_halo_and_fills_none(tmp_path):
 def test_no_point_of_a_fused_loop_reads_what_its_neighbour_writes(store_above):
     scheme = library("shallow_water2d")
     (nest,) = nests(plan_of(scheme, store_above=store_above, fuse_below=10**6))
-    newest = {statement.target: statement.at for statement in nest.fused.statements}
-    beside = [read for read in nest.fused.reads() if read.source in newest and read.offset[0]]
-    assert beside and all(read.offset[1] < newest[read.source][1] for read in beside)
-    assert nests(plan_of(scheme, fuse_below=0))[0].fused is None
+    assert nest.fused
+    for fused in nest.fused:
+        newest = {statement.target: statement.at for statement in fused.loop.statements}
+        reads = [read for read in fused.loop.reads() if read.source in newest]
+        assert all(read.offset[1] < newest[read.source][1] for read in reads)
+        assert not any(read.offset[0] for read in reads if read.source in fused.in_place)
+    assert not nests(plan_of(scheme, fuse_below=0))[0].fused
