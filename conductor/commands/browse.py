@@ -3,6 +3,7 @@
 import json
 import shlex
 import sys
+from collections import deque
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
 
@@ -16,6 +17,8 @@ from weatherproof.conductor.commands import shared
 if TYPE_CHECKING:
     from weatherproof.conductor.browsing import Graph
 
+_MOST_INDENT = 40
+"""A branch that is deeper begins again at the margin."""
 _KIND_ORDER = ("problem", "profile", "component", "infrastructure")
 _IN_PROSE = {
     (): "",
@@ -95,13 +98,19 @@ def graph(
 
 def _tree(closure: "Graph") -> list[Text]:
     nodes = {node.spec_id: node for node in closure.nodes}
-    lines, drawn, pending = [], set(), [(closure.spec_id, "", "")]
+    lines, drawn, pending = [], set(), deque([(closure.spec_id, "", "")])
     while pending:
         name, lead, indent = pending.pop()
         node, again = nodes[name], name in drawn
         note = f"  {node.spec_kind} {node.spec_version}{_IN_PROSE[node.informal]}"
-        note += " (see above)" * (again and bool(node.dependencies))
+        if again and not lead:
+            continue
+        put_off = not again and bool(node.dependencies) and len(indent) >= _MOST_INDENT
+        note += " (see above)" * (again and bool(node.dependencies)) + " (see below)" * put_off
         lines.append(Text.assemble(lead, name, (note, "dim")))
+        if put_off:
+            pending.appendleft((name, "", ""))
+            continue
         drawn.add(name)
         for position, child in enumerate(() if again else reversed(node.dependencies)):
             branch, rail = ("├── ", "│   ") if position else ("└── ", "    ")

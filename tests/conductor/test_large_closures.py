@@ -10,7 +10,7 @@ import pytest
 
 import weatherproof
 from weatherproof.conductor import compiling, orchestration
-from weatherproof.conductor.commands import view
+from weatherproof.conductor.commands import browse, view
 from weatherproof.conductor.integrity.reading import read_run
 from weatherproof.conductor.orchestration import Options
 from weatherproof.conductor.project import Project
@@ -93,6 +93,17 @@ def test_a_deep_chain_stores_and_prints_little(empty, capsys, few_listed, monkey
     assert [one["spec_id"] for one in near["dependencies"]] == ["c00000"] and not near["abridged"]
     assert [one["spec_id"] for one in far["dependencies"]] == ["c00017"] and far["abridged"]
     assert far["status"] == near["status"] == "error"
+
+
+def test_the_tree_of_a_deep_chain_begins_again_at_the_margin(empty, capsys):
+    dependencies = generated.write("spec", "chain", 40)
+    browse.graph("top")
+    lines = capsys.readouterr().out.splitlines()
+    assert max(map(len, lines)) < 80
+    assert [line.split()[0] for line in lines if line[0].isalpha()] == [
+        "top", "c00028", "c00018", "c00008",
+    ]  # fmt: skip
+    assert all(any(name in line for line in lines) for name in dependencies)
 
 
 def test_large_closures_pass_verify_and_rerun_only_dependents(empty, few_listed):
