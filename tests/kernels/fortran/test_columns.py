@@ -11,7 +11,7 @@ import yaml
 
 from tests.kernels import drawn_bodies, drawn_specs
 from tests.kernels.fortran.rig import Built, toolbox
-from tests.kernels.rig import assert_same, compiled, generate, inputs_of, library
+from tests.kernels.rig import assert_same, compiled, generate, inputs_of, interpret, library
 from weatherproof.kernels.cases import SetupGuardError
 from weatherproof.schemas.errors import WeatherproofError
 from weatherproof.schemas.targets import Lowering
@@ -145,3 +145,28 @@ def test_column_programs_drawn_at_random_agree_with_the_plain_lowering(tmp_path,
             assert_same(blocked.run(inputs, threads=2), plain.run(inputs))
             compared += 1
     assert compared
+
+
+_SWEPT = """\
+x = axis(cells=70, length=1, boundary=periodic)
+z = axis(cells=9, length=1, boundary=even)
+q0: State[Cell["1"]] = where(x > 0.95, x * z, 0)
+def step(q, t, dt, n):
+    above = 0
+    for k in upward(z):
+        above = above[k - 1] + 1 + q
+        require(above > 8 * z)
+    return where(q > 0.5, exp(-q), q**0.7 * above)
+integrate(step, steps=2, dt=1 * "s")"""
+
+
+def test_vector_maths_agrees_and_a_guard_in_a_sweep_holds_past_a_tile(tmp_path, monkeypatch):
+    tools = toolbox(Lowering(columns=0, band=2), ("-O1",))
+    tools = replace(tools, target=tools.target.model_copy(update={"vector_maths": True}))
+    monkeypatch.setattr("tests.kernels.fortran.rig.toolbox", lambda *_: tools)
+    built = Built(compiled(tmp_path, _SWEPT), tmp_path)
+    assert b"call vector_pow(" in built.source["kernel.f90"]
+    inputs = inputs_of(built.scheme)
+    expected = interpret(built.scheme, inputs)
+    assert expected.status == 0
+    assert_same(built.run(inputs), expected, {"q0": 64})
