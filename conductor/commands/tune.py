@@ -18,6 +18,9 @@ from weatherproof.schemas.sites import describe_place
 from weatherproof.schemas.tuning import StoredTuning, TuneResult, describe
 from weatherproof.schemas.verdicts import exit_code
 
+_LOOKS_FASTER = 1.05
+"""A variant may seem so much faster, and yet not take the lead: by noise, or behind a better."""
+
 
 def command(
     spec: Annotated[str, typer.Argument(help="A problem's id, or its folder.")],
@@ -158,8 +161,11 @@ class _View:
                 _say(
                     Text(f"timing {workload}", "bold"), shared.local(f" ({values})" * bool(values))
                 )
+                _say(Text("  each variant's speed, relative to the best so far:", "dim"))
             case events.VariantTried(attempt=one) if one.outcome != "same source":
-                word = Text(f"{one.outcome:<10}", "green" if one.outcome == "leads" else "dim")
+                lucky = one.outcome == "no better" and (one.speedup or 0) >= _LOOKS_FASTER
+                outcome = "unproven" if lucky else one.outcome
+                word = Text(f"{outcome:<10}", "green" if one.outcome == "leads" else "dim")
                 gain = f"{one.speedup:5.2f}" if one.speedup else ""
                 why = shared.local(f": {one.why}" * bool(one.why))
                 _say("  ", word, f"{gain:5}  {describe(one.options)}", why)

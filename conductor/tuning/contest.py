@@ -87,8 +87,8 @@ class Contest:
             round_sec = 2 * track.lap_sec * _SLACK
             async with _until(deadline - FINAL[0] * round_sec):
                 await search.explore()
-            affordable = int((deadline - time.monotonic()) / round_sec)
-            self.confirmed = await search.confirm(min(max(affordable, FINAL[0]), FINAL[1]))
+            affordable = (deadline - time.monotonic()) / round_sec
+            self.confirmed = await search.confirm(int(min(max(affordable, FINAL[0]), FINAL[1])))
         self.leader, self.unsearched = search.leader, search.unsearched
         self.foreign_cores = track.foreign_cores
 

@@ -57,7 +57,7 @@ def variant(untuned: "Node", options: Mapping[str, Setting]) -> "Node":
 def lapsed(untuned: "Node", tuning: Tuning) -> str | None:
     """Why a winner does not hold for the node as it is now."""
     if untuned.fingerprint is None:
-        return "the site has changed in sites.yaml, and has not been probed since"
+        return "the site, as it is now described, has not been probed from this machine"
     machine, threads = untuned.fingerprint.machine, tuning.options.get("threads") or 1
     if tuning.binary_id != untuned.binary_id:
         if tuning.kernel_id != untuned.compiled.kernel_id:
@@ -74,14 +74,26 @@ def lapsed(untuned: "Node", tuning: Tuning) -> str | None:
     return None
 
 
+def read(untuned: "Node", path: Path) -> Tuning:
+    """One of the node's folder, whether or not it has lapsed."""
+    tuning = read_record(path, Tuning)
+    if (tuning.spec_id, tuning.binary_id) != (untuned.spec_id, path.stem):
+        raise damaged(path, "it is the winner of another spec or binary than its path says")
+    try:
+        if not lapsed(untuned, tuning):
+            with_options(untuned.placement.target, tuning.options)
+    except ValidationError as error:
+        first = error.errors()[0]
+        key = ".".join(map(str, ("options", *first["loc"])))
+        raise damaged(path, f"{key}: {first['msg']}") from None
+    return tuning
+
+
 def tuned(node: "Node") -> "Node":
     """The node with the options that won for its kernel, tools and processors; if any did."""
     tuning = node.placement.tuning
     if tuning is True and path_of(node).exists():
-        tuning = read_record(path_of(node), Tuning)
+        tuning = read(node, path_of(node))
     if isinstance(tuning, bool) or tuning.spec_id != node.spec_id or lapsed(node, tuning):
         return node
-    try:
-        return variant(node, tuning.options)
-    except ValidationError as error:
-        raise damaged(path_of(node), f"options: {error.errors()[0]['msg']}") from None
+    return variant(node, tuning.options)

@@ -20,6 +20,7 @@ from weatherproof.kernels.backend import Files
 from weatherproof.kernels.protocol import encode_case
 from weatherproof.schemas.base import content_id
 from weatherproof.schemas.errors import WeatherproofError
+from weatherproof.schemas.telemetry import Expectations
 from weatherproof.schemas.tuning import Attempt, Options, Setting, Workload, describe
 
 _FEWEST_STEPS = 16
@@ -40,6 +41,7 @@ class SiteTrack:
         self._entered: set[str] = set()
         self._sources: dict[tuple[str, int], Options] = {}
         self._case = b""
+        self._expectations: Expectations
         self.foreign_cores: float | None = None
         self.lap_sec = 0.0
         """What a lap of the incumbent takes, with its start and its share of the job's."""
@@ -73,11 +75,16 @@ class SiteTrack:
     ) -> tuple[Laps, int, str | None]:
         prepared = course.first(steps)
         self._case = await self._context.on_host(partial(encode_case, prepared.inputs))
+        self._expectations = prepared.expectations
         (laps,), self.lap_sec = await self._race([options], rounds)
-        panel = Panel(prepared.expectations)
+        return laps, *self._judge(laps)
+
+    def _judge(self, laps: Laps) -> tuple[int, str | None]:
+        """The steps that it took, and what went wrong or what the critics hold against it."""
+        panel = Panel(self._expectations)
         panel.feed(b"" if laps.failure else laps.frames)
         taken = panel.reader.latest.step if panel.reader.latest else 0
-        return laps, taken, laps.failure or next((f.message for f in panel.failures), None)
+        return taken, laps.failure or next((f.message for f in panel.failures), None)
 
     async def enter(self, variants: Sequence[Options]) -> list[Options]:
         built: list[Options] = []
@@ -118,7 +125,7 @@ class SiteTrack:
         exact = self._untuned.tools.flags == "strict" and not (target.vector_maths or target.flags)
         for options, laps in zip(variants[1:], rivals, strict=True):
             differs = "it ends in another state" * (exact and laps.state != leader.state)
-            if why := laps.failure or differs:
+            if why := self._judge(laps)[1] or differs:
                 self._reject(options, why)
             times.append([] if why else laps.seconds)
         return times

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -28,9 +29,10 @@ from weatherproof.conductor.tuning.space import SEARCHED
 from weatherproof.conductor.tuning.workload import Courses
 from weatherproof.conductor.workspace import Workspace, read_record
 from weatherproof.schemas.errors import WeatherproofError
+from weatherproof.schemas.integrity import RUN_META, RunMeta
 from weatherproof.schemas.specs import Spec
 from weatherproof.schemas.tuning import StoredTuning, TuneResult, Tuning, describe
-from weatherproof.schemas.verdicts import Performance, RunResult, Verdict, is_sound
+from weatherproof.schemas.verdicts import Performance, RunResult, Status, Verdict, is_sound
 
 BUDGET_SEC = 120.0
 _JOB_SEC = 0.2
@@ -83,7 +85,7 @@ def tune(
     )
     before = validate()
     if not (is_sound(before.status) or _is_only_slow(before)):
-        raise refusal(root.spec_id, placement, before)
+        raise _refusal(root.spec_id, placement, before)
 
     began = time.monotonic()
     pinned = sorted(placement.pinned | ({"threads"} if threads else set()))
@@ -93,7 +95,7 @@ def tune(
         contest = Contest(node, courses, budget_sec, validating, threads, pinned, allow_busy)
         ledger = Ledger(store, on_event, command="tune", specs=[root.spec_id], targets=[target])
         run_to_end(lambda: contest.conduct(Context(store, ledger, [placement], address=address)))
-        found = _conclude(store, contest, lambda trial: validate(tuning=trial))
+        found = _conclude(store, contest, before.status, lambda trial: validate(tuning=trial))
     more = {
         "options": found.winner.options if found.winner else contest.stood,
         "workload": contest.workload,
@@ -139,6 +141,14 @@ def _folder(result: RunResult, spec_id: str) -> Path:
     return next(node.path for node in result.nodes if node.spec_id == spec_id)
 
 
+def _refusal(spec_id: str, placement: Placement, result: RunResult) -> WeatherproofError:
+    problem = refusal(spec_id, placement, result).problem
+    if read_record(_folder(result, spec_id) / "verdict.json", Verdict).tuned:
+        hint = f"{problem.hint}; if the stored winner is at fault, `--forget` it"
+        problem = problem.model_copy(update={"hint": hint})
+    return WeatherproofError.of(problem)
+
+
 def _is_only_slow(result: RunResult) -> bool:
     """Slower than a release allows, or not clearly faster, is what tuning may mend."""
     unsound = (node.path for node in result.nodes if not is_sound(node.status))
@@ -158,7 +168,7 @@ def _cost(run_folder: Path) -> float:
 
 
 def _conclude(
-    store: Workspace, contest: Contest, validate: Callable[[Tuning], RunResult]
+    store: Workspace, contest: Contest, before: Status, validate: Callable[[Tuning], RunResult]
 ) -> TuneResult:
     node, leader, found = contest.untuned, contest.leader, contest.confirmed
     stays = f"{describe(contest.stood)} {'stays' if contest.stood else 'stay'}"
@@ -168,7 +178,9 @@ def _conclude(
             return TuneResult(status="warn", message=message)
         return TuneResult(status="pass", message=f"nothing was clearly faster, so {stays}")
     if found is None or contest.workload is None:
-        message = f"{describe(leader)} led, and was not confirmed within the budget, so {stays}"
+        why = next((one.why for one in contest.attempts if one.options == leader and one.why), None)
+        fate = f"was then rejected ({why})" if why else "was not confirmed within the budget"
+        message = f"{describe(leader)} led, and {fate}, so {stays}"
         return TuneResult(status="warn", message=message)
     if not wins(found):
         message = f"on fresh rounds {describe(leader)} was {found}: no clear gain, so {stays}"
@@ -192,10 +204,12 @@ def _conclude(
         tuned=datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
     )
     result = validate(winner)
-    verdict = read_record(_folder(result, node.spec_id) / "verdict.json", Verdict)
-    if not is_sound(result.status):
+    folder, meant = _folder(result, node.spec_id), stored.variant(node, leader)
+    verdict = read_record(folder / "verdict.json", Verdict)
+    judged = verdict.binary_id, read_record(folder / RUN_META, RunMeta).target.threads
+    if not is_sound(result.status) or (before, result.status) == ("pass", "warn"):
         why = f"its verdict is {verdict.status} ({verdict.headline()})"
-    elif verdict.binary_id != stored.variant(node, leader).binary_id:
+    elif judged != (meant.binary_id, meant.placement.target.threads):
         why = "the spec or the site changed before it was validated"
     else:
         _keep(store, node, winner)
@@ -210,9 +224,10 @@ def _keep(store: Workspace, untuned: Node, winner: Tuning) -> None:
     """A site keeps one winner for each kind of hardware that it has shown."""
     store.replace(stored.path_of(untuned), winner)
     for path in stored.folder_of(untuned).glob("*.json"):
-        other = read_record(path, Tuning)
-        if other != winner and (other.cpu, other.gpu) == (winner.cpu, winner.gpu):
-            store.remove(path)
+        with suppress(WeatherproofError):  # it may be a newer version's, and `--show` names it
+            other = read_record(path, Tuning)
+            if other != winner and (other.cpu, other.gpu) == (winner.cpu, winner.gpu):
+                store.remove(path)
 
 
 def stored_winners(
@@ -239,7 +254,7 @@ def stored_winners(
             node = Node(compiled, placement, fingerprint_for(placement, known), store.root)
             for path in sorted(stored.folder_of(node).glob("*.json")):
                 try:
-                    tuning = read_record(path, Tuning)
+                    tuning = stored.read(node, path)
                     found.append(StoredTuning(tuning=tuning, lapsed=stored.lapsed(node, tuning)))
                 except WeatherproofError:
                     if not forget:

@@ -16,9 +16,12 @@ from tests.conductor.project import Project
 from tests.kernels.language.rig import compiled, write_spec
 from weatherproof.conductor import cli, producing, project
 from weatherproof.conductor.judging import speed
+from weatherproof.conductor.orchestration import Options
 from weatherproof.conductor.releases import timing
 from weatherproof.conductor.releases.shelf import Shelf
-from weatherproof.conductor.tuning import contest, racing, search, space, track, workload
+from weatherproof.conductor.running import request_for
+from weatherproof.conductor.tuning import contest, racing, search, space, track, tuner, workload
+from weatherproof.conductor.workspace import Workspace
 
 pytestmark = pytest.mark.usefixtures("one_ray")
 
@@ -150,13 +153,23 @@ def test_it_lapses_with_what_it_was_measured_for(tuned, code, profile, why):
     assert [one["lapsed"] for one in stored()] == [why]
 
 
-def test_a_newer_record_is_refused_by_name_and_can_be_forgotten(tuned):
+@pytest.mark.parametrize(
+    ("edit", "words"),
+    [
+        ({"tuning_version": 2}, "`tuning_version` is 2"),
+        ({"options": {"lowering.strip": 0}}, "options.lowering.strip: Input should be greater"),
+        ({"spec_id": "other"}, "another spec or binary"),
+        ({"binary_id": "0" * 16}, "another spec or binary"),
+    ],
+)
+def test_a_newer_or_damaged_record_is_refused_and_can_be_forgotten(tuned, edit, words):
     (path,) = tuned.workspace.glob("tuned/ring/*/*.json")
     record = json.loads(path.read_text())
     path.unlink()
-    path.write_text(json.dumps(record | {"tuning_version": 2}))
-    with pytest.raises(weatherproof.WeatherproofError, match="`tuning_version` is 2"):
+    path.write_text(json.dumps(record | edit))
+    with pytest.raises(weatherproof.WeatherproofError, match=words):
         tuned.run("ring")
+    assert words in command("--show", "--json").stdout
     command("--forget")
     assert tuned.run("ring").result.status == "pass"
 
@@ -208,6 +221,48 @@ def test_a_wrong_variant_cannot_win(tuned, monkeypatch, wrong, status, words):
     result = weatherproof.tune("ring", budget_sec=AMPLE, threads=1)
     assert (result.status, result.winner, stored()) == (status, None, [])
     assert words in f"{result.message} {result.attempts}"
+
+
+def test_the_critics_judge_each_variant_on_the_timed_case(tuned, monkeypatch):
+    """Its state alone would not be compared, were there flags of the user's."""
+    timed = track.SiteTrack._race
+
+    async def blown_up(self, variants, rounds):
+        (leader, *rivals), lap_sec = await timed(self, variants, rounds)
+        spoilt = (one.frames.rstrip().rpartition(b",")[0] + b",NaN\n" for one in rivals)
+        return [leader, *(replace(leader, frames=frames) for frames in spoilt)], lap_sec
+
+    command("--forget")
+    monkeypatch.setattr(track.SiteTrack, "_race", blown_up)
+    result = weatherproof.tune("ring", budget_sec=AMPLE, threads=1)
+    assert [one.options for one in result.attempts if one.outcome == "rejected"] == [STRIP]
+
+
+@pytest.mark.parametrize(
+    ("change", "options", "words"),
+    [
+        (lambda result: result.model_copy(update={"status": "warn"}), STRIP, "its verdict is"),
+        (lambda result: result, {**STRIP, "threads": 2}, "changed before it was validated"),
+        (lambda result: result, STRIP, "won"),
+    ],
+)
+def test_only_what_was_validated_as_it_will_run_is_kept(
+    first_search, tuned, change, options, words
+):
+    """A record that cannot be read, of another binary, does not stand in the way."""
+    found, ran = first_search[1].winner, tuned.run("ring").result
+    (path,) = tuned.workspace.glob("tuned/ring/*/*.json")
+    path.unlink()
+    path.with_stem("other").write_text("{")
+    own = project.Project()
+    placements = own.place(["fortran_cpu"], None, None)
+    request = request_for(own, [own.find("ring")], placements, Options(), None)
+    with Workspace(tuned.workspace) as store:
+        node = request.remembered(store, None)[-1]
+        ended = contest.Contest(node, None, AMPLE, 0, None, (), allow_busy=False, leader=options)
+        ended.confirmed, ended.workload = found.speedup, found.workload
+        result = tuner._conclude(store, ended, "pass", lambda _: change(ran))
+    assert (words in result.message, path.exists()) == (True, words == "won")
 
 
 def spoil(source, where):
