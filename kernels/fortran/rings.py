@@ -38,11 +38,11 @@ class Rings:
         self.holding = {buffer: ring for ring in self.rings for buffer in ring.members}
         self.fixed: dict[tuple[Pass, _Ring], int] = {}
         """The slot that a loop overwrites in place: that of the last row before the loop starts."""
-        for one in nest.fused:
-            along = nest.rolling or 0
-            for write in (write for write in _writes(one.loop) if write.source in one.in_place):
-                row = first_front(one.loop, along) - 1 + write.offset[along]
-                self.fixed[one.loop, self._ring_of(write)] = 1 + row % 2
+        along = nest.rolling or 0
+        for loop in (fused.loop for fused in nest.fused):
+            for write in (write for write in _writes(loop) if write.source in in_place):
+                row = first_front(loop, along) - 1 + write.offset[along]
+                self.fixed[loop, self._ring_of(write)] = 1 + row % 2
 
     def _ring(self, wish: str, buffers: list[Buffer]) -> _Ring:
         ranges = [
