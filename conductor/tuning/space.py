@@ -25,7 +25,7 @@ SEARCHED: dict[str, Space] = {
     },
     "cuda": {
         "lowering.store_above": (25, 100, 400, 1600, 10**6),
-        "block.march": (0, 16, 32, 128),
+        "block.march": (0, 32, 64, 256),
         "block.replay": (0, 64),
         "block.x": (32, 128, 256),
         "block.y": (1, 2, 8),

@@ -13,8 +13,8 @@ from weatherproof.kernels.printing import INDEX, offset
 from weatherproof.schemas.graph import AXES, SCALAR
 from weatherproof.schemas.targets import Block
 
-_MOST_WARPS = 8
-"""In a block that marches. With more, a thread could not have all its registers."""
+_MOST_WARPS = 2
+"""In a block that marches. They share nothing, and small blocks spread best over a device."""
 
 
 @dataclass
@@ -66,6 +66,8 @@ class Kernel:
     ) -> None:
         self.memory, self.name, self.purpose = memory, name, purpose
         self.extents, self.kind, self.when_halted = tuple(extents), kind, when_halted
+        self.chooses_what_it_wrote = not extents
+        """Whether a choice may read what it writes, as in a sweep or among scalars."""
         self.body = Text(depth=1)
         self._written: dict[str, bool] = {}
 
@@ -123,12 +125,14 @@ class Kernel:
     def print(self, text: Text) -> None:
         launch = self.launch()
         x, y = launch.block
-        parameters = ["const Grid grid", "Scalars* __restrict__ scalar"]
+        # nvcc 13.0 turns `c ? a[i] : b[i]` into one load, and with this takes it for read-only if
+        # either array is. It then loads the other before it is written.
+        apart = " __restrict__" * (not self.chooses_what_it_wrote)
+        parameters = ["const Grid grid", f"Scalars*{apart} scalar"]
         parameters += ["const Index count"] * (self.kind == "fold")
         parameters += ["const Index rows"] * (self.kind == "march")
         parameters += [
-            f"{'const ' * (not self._written[name])}double* __restrict__ {name}"
-            for name in launch.arrays
+            f"{'const ' * (not self._written[name])}double*{apart} {name}" for name in launch.arrays
         ]
         seats = "shares(count, FOLD)" if self.kind == "fold" else threads(self.extents)
         excuses = ["seat.idle"] * bool(seats) + ["scalar->clock.halted"] * (not self.when_halted)

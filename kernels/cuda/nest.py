@@ -66,6 +66,7 @@ class PassWriter:
         name = memory.names.of(one, f"compute_{self.subject}")
         purpose = f"Compute {', '.join(map(memory.name, made))}."
         self.kernel = Kernel(memory, name, purpose, extents, self.KIND)
+        self.kernel.chooses_what_it_wrote = nest.recurrence is not None
         memory.parts.update(dict.fromkeys(self.parts.values(), tuple(extents)))
 
     def _shares(self, axes: Sequence[int]) -> dict[int, int]:

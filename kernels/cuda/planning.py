@@ -26,7 +26,7 @@ _WORTH_IT = 0.9
 """A march must save a tenth, since its overlapping warps lie across lines of the cache."""
 _MOST_HELD = 100
 """Values that a lane may hold. It has 255 registers, and a double takes two."""
-ROWS = 64
+ROWS = 128
 """The most that a warp marches through, unless the profile says."""
 
 

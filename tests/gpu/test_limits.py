@@ -86,13 +86,26 @@ def test_a_field_of_more_points_than_32_bits_can_count(cupy):
     assert (found[2:-2] == reference.export_state()[0][2:-2]).all() and (found != slab).any()
 
 
+def plane_by_plane(source):
+    """initcheck takes the planes of a copy to lie end to end, though halos come between them."""
+    whole = b"check(cudaMemcpy3D(&box));"
+    assert whole in source["host.cuh"]
+    each = b"""box.extent.depth = 1;
+    for (Index plane = 0; plane < counts[2]; ++plane) {
+      box.dstPtr.ptr = to + plane * to_widths[0] * to_widths[1];
+      box.srcPtr.ptr = const_cast<Real*>(from) + plane * from_widths[0] * from_widths[1];
+      check(cudaMemcpy3D(&box));
+    }"""
+    return source | {"host.cuh": source["host.cuh"].replace(whole, each)}
+
+
 @pytest.mark.parametrize("spec", ["shallow_water2d", "heat3d", "harness", "harness_cuda"])
 def test_compute_sanitizer_finds_nothing(spec, tmp_path):
     sanitizer = shutil.which("compute-sanitizer")
     if sanitizer is None:
         pytest.skip("compute-sanitizer is not installed")
     scheme = library(spec)
-    job, folder = ByNvcc(scheme, tmp_path).prepared(odd(scheme).inputs)
+    job, folder = ByNvcc(scheme, tmp_path, edit=plane_by_plane).prepared(odd(scheme).inputs)
     commands = tuple(
         (sanitizer, "--error-exitcode=1", "--print-limit=3", *options, *job.commands[0])
         for options in (("--tool=memcheck", "--leak-check=full"), ("--tool=initcheck",))

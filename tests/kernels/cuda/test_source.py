@@ -8,10 +8,20 @@ from dataclasses import replace
 import pytest
 
 from tests.kernels.cuda.rig import EMULATED, STRICT, Built, compile_by_nvrtc, toolbox
-from tests.kernels.rig import assert_same, attempt, compiled, generate, inputs_of, interpret
+from tests.kernels.rig import (
+    assert_same,
+    attempt,
+    compiled,
+    execute,
+    generate,
+    inputs_of,
+    interpret,
+)
 from tests.kernels.small_specs import problem, with_guard_text
 from weatherproof.kernels.cuda import backend
+from weatherproof.kernels.cuda.driver import device_code
 from weatherproof.kernels.cuda.text import Names
+from weatherproof.schemas.jobs import Job
 from weatherproof.schemas.targets import Block, Lowering
 
 AWKWARD = """
@@ -113,6 +123,24 @@ def test_a_failed_step_leaves_even_the_wall_faces_alone(tmp_path):
 def test_a_loop_that_does_not_converge_fails_its_guard(tmp_path):
     lines = ["w = q0", "for _ in range(3):", "    w = w / 2", "    if w < 0.1:", "        break"]
     assert agree(compiled(tmp_path, problem(lines, "w")), tmp_path).status == 1
+
+
+def test_nvcc_does_not_take_the_levels_that_a_sweep_writes_for_read_only(tmp_path):
+    """It then loads them past the writes, which the emulator cannot show."""
+    lines = ['w = t / "s"', "for level in downward(y):", "    w = w[level + 1] / 3 + q0"]
+    tools = toolbox("cpp_gpu")
+    source, nvcc = generate(compiled(tmp_path, problem(lines, "w")), tools), tools.site.cuda
+    job = Job(
+        job_id="",
+        kind="build",
+        commands=((nvcc.command, "-std=c++17", "-w", "-ptx", "unit.cu"),),
+        files={"unit.cu": device_code(source).encode()},
+        outputs=("unit.ptx",),
+        environment=nvcc.environment,
+    )
+    entries = execute(job, tmp_path / "build").outputs["unit.ptx"].decode().split(".entry ")
+    (sweep,) = (entry for entry in entries if re.match(r"\w*compute_wE", entry))
+    assert "st.global" in sweep and "ld.global.nc" not in sweep
 
 
 def test_an_architecture_that_nvcc_does_not_know_has_a_remedy(tmp_path):
