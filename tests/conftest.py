@@ -19,6 +19,7 @@ _LONGEST = (
     "cluster/test_faults.py",
     "kernels/cuda/test_library.py",
     "conductor/test_interruptions.py",
+    "stress/test_stress.py",
     "conductor/test_clustering.py",
     "kernels/fortran/test_library.py",
     "cluster/test_engine.py",

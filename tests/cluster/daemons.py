@@ -13,7 +13,7 @@ import pytest
 from tests.cluster.leftovers import eventually, living
 
 # A server is killed with the test process, however that ends.
-_TIED = ("setpriv", "--pdeathsig", "KILL")
+TIED = ("setpriv", "--pdeathsig", "KILL")
 
 
 def program(name: str) -> str:
@@ -38,10 +38,10 @@ def in_private_mounts(script: str, *words: object) -> list[str]:
 
 
 def start(argv, log: Path, ready, **options) -> subprocess.Popen:
-    program(_TIED[0])
+    program(TIED[0])
     with log.open("ab") as sink:
         process = subprocess.Popen(
-            [*_TIED, *map(str, argv)],
+            [*TIED, *map(str, argv)],
             stdin=subprocess.DEVNULL,
             stdout=sink,
             stderr=sink,

@@ -1,4 +1,4 @@
-"""Conductors, actors and jobs that die, or that share a workspace."""
+"""Conductors, actors and jobs that die at chosen moments. tests/stress has the random ones."""
 
 import json
 import os
@@ -97,13 +97,6 @@ def test_a_case_whose_actor_or_process_dies_is_run_again(empty, paused, victim, 
     assert [e["problem"]["reason"] for e in rest if e["event"] == "job_retried"] == [reason]
     assert rest[-1]["status"] == "pass" and process.wait() == 0
     eventually(lambda: not living(children))
-
-
-def test_two_conductors_share_a_workspace(empty):
-    pair = [empty.start("run", SPEC) for _ in range(2)]
-    ends = [json.loads(process.communicate()[0].splitlines()[-1]) for process in pair]
-    assert [end["status"] for end in ends] == ["pass", "pass"]
-    assert ends[0]["nodes"][-1]["path"] == ends[1]["nodes"][-1]["path"]
 
 
 def test_a_whole_run_contacts_nothing_but_loopback(empty):
