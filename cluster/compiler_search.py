@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from weatherproof.cluster.lease import Lease
-from weatherproof.cluster.sandbox import is_system_path
+from weatherproof.cluster.sandbox import TRIES_IF_KILLED, is_system_path
 from weatherproof.schemas.compilers import identify
 from weatherproof.schemas.errors import WeatherproofError
 from weatherproof.schemas.jobs import Compiler, Job, JobResult, Language
@@ -103,7 +103,6 @@ class Search:
     async def _ask(self, step: str, *commands: tuple[str, ...], **more: object) -> JobResult:
         # Everything is readable while we are finding out what to let in.
         fields: Mapping[str, object] = {
-            "job_id": f"{step}-{self.language}-{self.toolchain}",
             "kind": "build",
             "commands": commands,
             "toolchain": self.toolchain,
@@ -111,7 +110,13 @@ class Search:
             "time_limit_sec": 120,
             **more,
         }
-        return await self.lease.run(Job.model_validate(fields))
+        for attempt in range(TRIES_IF_KILLED):  # else we would blame the compiler, or not find it
+            job_id = f"{step}-{self.language}-{self.toolchain}-{attempt}"
+            result = await self.lease.run(Job.model_validate({**fields, "job_id": job_id}))
+            if not result.was_killed:
+                return result
+        message = f"the search for a compiler at site `{self.name}` was killed from outside"
+        raise WeatherproofError("job_killed", message)
 
     def _broken(self, command: str, symptom: str, result: JobResult) -> WeatherproofError:
         last = result.commands[-1]

@@ -8,8 +8,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from weatherproof.schemas.jobs import KILLED
+
 SYSTEM_FOLDERS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc")
 MOUNTED_FOLDERS = (*SYSTEM_FOLDERS, "/sys/devices/system/cpu")
+TRIES_IF_KILLED = 3
+"""Of a trial of what a site can do. One that was killed from outside has shown nothing."""
 _ISOLATION = ("--unshare-all", "--die-with-parent", "--cap-drop", "ALL")
 
 
@@ -68,7 +72,7 @@ def is_system_path(path: Path) -> bool:
     return any(path.is_relative_to(folder) for folder in SYSTEM_FOLDERS)
 
 
-def find_sandbox(folder: Path) -> Sandbox:
+def find_sandbox(folder: Path, tries: int = TRIES_IF_KILLED) -> Sandbox:
     """Try bubblewrap for real: many clusters install it and forbid the namespaces it needs."""
     bubblewrap = shutil.which("bwrap")
     if bubblewrap is None:
@@ -88,6 +92,8 @@ def find_sandbox(folder: Path) -> Sandbox:
         return Sandbox(f"none: {error}")
     if trial.returncode == 0:
         return sandbox
+    if tries > 1 and (trial.returncode in KILLED or 128 - trial.returncode in KILLED):
+        return find_sandbox(folder, tries - 1)
     complaint = " ".join(trial.stderr.decode(errors="replace").split())
     return Sandbox(f"none: {complaint or f'bwrap exited with {trial.returncode}'}")
 

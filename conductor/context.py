@@ -24,8 +24,6 @@ from weatherproof.schemas.jobs import Job, JobResult
 
 T = TypeVar("T")
 
-_KILLING_SIGNALS = (-1, -2, -9, -15)
-"""Hang-up, interrupt, kill and terminate come from outside, and say nothing of the program."""
 _SHOWN_LINES = 12
 
 
@@ -127,7 +125,8 @@ class Context:
     ) -> WeatherproofError:
         """Why a job gave nothing that can be judged."""
         # A gate runs beside the conductor, and so says nothing of the site.
-        if job.kind != "lint" and (known := node.backend.explain(result, node.tools)):
+        telling = job.kind != "lint" and not result.was_killed
+        if telling and (known := node.backend.explain(result, node.tools)):
             if (node, known) not in self._explained:  # all its cases have one cause, and one log
                 more = (*known.notes, self._keep_log(node, result))
                 self._explained[node, known] = known.model_copy(update={"notes": more})
@@ -142,7 +141,7 @@ class Context:
         elif result.ending == "memory_limit":
             reason, cause = "memory_limit", f"took more than {job.memory_limit_mb} MB"
             hint = f"make the case smaller, or raise `memory_limit_mb` {target}"
-        elif result.ending == "cancelled" or (last and last.exit_code in _KILLING_SIGNALS):
+        elif result.ending == "cancelled" or result.was_killed:
             reason, cause = "job_killed", "was killed from outside"
         elif last is None or last.exit_code == 0:
             cause = "ended without all its output"

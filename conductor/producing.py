@@ -44,7 +44,8 @@ async def generate(context: Context, node: Node, source: Files | None = None) ->
         async def attempt() -> JobResult:
             result = await context.gates.run(node, gate)
             context.ledger.record(job_finished(node, gate, result))
-            if result.ending != "finished" and not (node.sources and result.ending == "failed"):
+            advised = node.sources and result.ending == "failed" and not result.was_killed
+            if result.ending != "finished" and not advised:
                 raise context.failure(node, gate, result, "gate_failed", "the check of the source")
             return result
 

@@ -8,6 +8,16 @@ from typing import Any, ClassVar, Literal, SupportsIndex
 from weatherproof.schemas.base import Model
 from weatherproof.schemas.errors import WeatherproofError
 
+KILLED = (-1, -2, -9, -15)
+"""As exit codes: hang-up, interrupt, kill and terminate, which come from outside."""
+_PART_KILLED = re.compile(
+    r"^\S+(?: error +)?: (?:fatal error: )?"
+    r"(?:(?:Hangup|Interrupt|Killed|Terminated) signal terminated program"
+    r"|\S+ (?:terminated with|died due to) signal (?:1|2|9|15)\b)",
+    re.MULTILINE,
+)
+"""How GCC's drivers, its linker's wrapper and nvcc report that of a program that they started."""
+
 
 class _Parcel(Model):
     """Its files are pickled as buffers, which Ray stores without copying them first."""
@@ -126,6 +136,14 @@ class JobResult(_Parcel):
     """``finished``: every command exited with 0. ``failed``: the last one recorded did not."""
     commands: tuple[CommandRecord, ...]
     outputs: dict[str, bytes]
+
+    @property
+    def was_killed(self) -> bool:
+        """From outside, whole or in part, so that its ending says nothing of what it was given."""
+        if self.ending != "failed" or not self.commands:
+            return False
+        last = self.commands[-1]
+        return last.exit_code in KILLED or bool(_PART_KILLED.search(last.stderr))
 
 
 class Gpu(Model):

@@ -155,7 +155,8 @@ while read -r size; do
     read -r -N "$size" request || break
     eval "set -- $request"
     case $1 in
-    supervise) "$@" </dev/null 2>/dev/null {beat}>&- & ;;
+    # If a supervisor is killed, nobody is left to report its command's end: give up the link.
+    supervise) { ("$@") || kill $$; } </dev/null 2>/dev/null {beat}>&- & ;;
     stop) "$@" ;;
     exit) break ;;
     *) { said=$("$@" 2>&1 >&3); } 3>&1 || printf '!%s' "$(printf %s "$said" | encode)" ;;

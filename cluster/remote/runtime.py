@@ -13,6 +13,7 @@ from weatherproof.cluster.remote.agent import Agent
 from weatherproof.cluster.runtime import Node, Runtime, describe_cpu
 from weatherproof.cluster.sandbox import (
     MOUNTED_FOLDERS,
+    TRIES_IF_KILLED,
     RemoteSandbox,
     Sandbox,
     is_system_path,
@@ -20,7 +21,7 @@ from weatherproof.cluster.sandbox import (
 from weatherproof.cluster.schedulers.scheduler import Scheduler
 from weatherproof.cluster.toolchain import read_variables
 from weatherproof.schemas.errors import WeatherproofError
-from weatherproof.schemas.jobs import Gpu, Machine
+from weatherproof.schemas.jobs import KILLED, Gpu, Machine
 from weatherproof.schemas.sites import Site
 
 _TRIAL_SEC = 30
@@ -119,7 +120,10 @@ async def _try_sandbox(agent: Agent, root: Path, bubblewrap: str, mounts: list[s
     sandbox, folder = RemoteSandbox("bubblewrap", bubblewrap, tuple(mounts)), root / "setups"
     argv = sandbox.wrap(("/bin/sh", "-c", ":"), folder, ())
     limits = Limits(time.monotonic() + _TRIAL_SEC, resident_bytes=1 << 30)
-    trial = await agent.run(argv, folder, {}, limits, asyncio.Event())
+    for _ in range(TRIES_IF_KILLED):
+        trial = await agent.run(argv, folder, {}, limits, asyncio.Event())
+        if trial.interruption or trial.exit_code not in KILLED:
+            break
     if trial.exit_code == 0:
         return sandbox
     complaint = " ".join(trial.stderr.split())

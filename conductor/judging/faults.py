@@ -14,7 +14,7 @@ from weatherproof.kernels.cases import Prepared
 from weatherproof.kernels.protocol import decode_states
 from weatherproof.schemas.errors import Location, Problem, WeatherproofError
 from weatherproof.schemas.findings import Finding
-from weatherproof.schemas.jobs import CommandRecord, Job, JobResult
+from weatherproof.schemas.jobs import KILLED, CommandRecord, Job, JobResult
 from weatherproof.schemas.targets import Target
 from weatherproof.schemas.telemetry import FRAME_COLUMNS, FRAMES_FILE, FRAMES_TITLE, Rule
 
@@ -94,7 +94,7 @@ def unfinished(
     if result.ending not in ("finished", "failed") or not result.commands:
         return None
     last = result.commands[-1]
-    if -last.exit_code in (signal.SIGHUP, signal.SIGINT, signal.SIGKILL, signal.SIGTERM):
+    if last.exit_code in KILLED:
         return None
     if not result.outputs:  # it ended before its first step, and so before any routine was called
         return None

@@ -99,13 +99,15 @@ async def test_a_lost_link_ends_its_jobs_and_is_made_anew(remote, fault, transpo
 
 
 @pytest.mark.parametrize("scheduler", ["none"])
+@pytest.mark.parametrize("part", ["whole", "supervisor"])
 @in_loop
-async def test_a_killed_agent_takes_its_jobs_with_it(remote, scheduler, workdir):
+async def test_a_killed_agent_takes_its_jobs_with_it(remote, scheduler, part, workdir):
     async with remote.lease() as lease:
         brood = await start_brood(lease)
         waiting = (each for each in mentioning(str(workdir)) if each.name() == "sh")
-        agent = psutil.Process(os.getsid(next(waiting).pid))
-        agent.send_signal(signal.SIGKILL)
+        pid = next(waiting).pid
+        supervisor = psutil.Process(os.getpgid(pid)).parent()
+        os.kill(os.getsid(pid) if part == "whole" else supervisor.pid, signal.SIGKILL)
         await expect_loss(lease, brood, "link_lost")
 
 

@@ -62,6 +62,11 @@ def test_a_compiler_under_the_virtual_environment_needs_no_path(gfortran, bare_m
     assert require_fortran(probe_with()).command == private
 
 
+def test_a_compiler_that_is_always_killed_is_not_called_broken(tmp_path):
+    with pytest.raises(WeatherproofError, match="job_killed"):
+        probe_with(fortran=compiler_at(tmp_path / "gfortran", "kill -KILL $$"))
+
+
 def test_setup_lines_put_a_compiler_on_the_path(gfortran, tmp_path):
     loaded = compiler_at(tmp_path / "bin/f95", f"exec '{gfortran.command}' \"$@\"")
     found = require_fortran(probe_with(setup=(f"PATH='{tmp_path}/bin':$PATH",), fortran="f95"))

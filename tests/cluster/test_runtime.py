@@ -108,6 +108,21 @@ def test_a_bubblewrap_that_cannot_work_is_recorded(tmp_path, monkeypatch):
     assert record.sandbox == "none: bwrap: No permissions to create namespace"
 
 
+@pytest.mark.parametrize("remote", [False, True])
+def test_a_trial_of_the_sandbox_that_is_killed_is_made_again(
+    bubblewrap, make_sshd, tmp_path, monkeypatch, remote
+):
+    once = f"mkdir {tmp_path}/struck 2>/dev/null && kill -KILL $$"
+    program(tmp_path / "bwrap", f'PATH=/usr/bin:/bin; {once}; exec {bubblewrap} "$@"')
+    monkeypatch.setenv("PATH", path := f"{tmp_path}:{os.environ['PATH']}")
+    site = Site()
+    if remote:
+        sshd = make_sshd()
+        (sshd.home / ".bashrc").write_text(f"PATH={path}\n")
+        site = Site(**sshd.site())
+    assert run(site, "true").sandbox == "bubblewrap" and (tmp_path / "struck").exists()
+
+
 def test_a_sandbox_that_cannot_be_made_is_not_the_jobs_failure(bubblewrap, tmp_path):
     (tmp_path / "loop").symlink_to("loop")
     with pytest.raises(WeatherproofError, match="sandbox_failed"):

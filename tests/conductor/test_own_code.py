@@ -1,5 +1,6 @@
 """``run --source``: the examples of the manual pass, and each way of breaking them fails."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -149,6 +150,21 @@ def test_a_fault_is_a_failure_that_is_cached(here, tmp_path, line, kind, words):
         assert f"{tmp_path / SCHEME}:{number}" in found["remediation_hint"]
     again = alone(here, tmp_path, **options)
     assert again.statuses == {"kessler": "fail"} and not again.named("job_started")
+
+
+@pytest.mark.parametrize("program", ["f951", pytest.param("ld", marks=pytest.mark.exhaustive)])
+def test_a_compiler_that_loses_a_part_to_a_kill_does_not_fail_the_code(here, tmp_path, program):
+    (killed := tmp_path / "parts" / program).parent.mkdir()
+    killed.write_text("#!/bin/sh\nkill -KILL $$\n")
+    killed.chmod(0o755)
+    chain = {"flags": ["-O0", f"-B{killed.parent}/"], "readable": [str(killed.parent)]}
+    (sites := tmp_path / "sites.yaml").write_text(
+        json.dumps({"sites": {"local": {"toolchains": {program: chain}}}})
+    )
+    copy(tmp_path / "code")
+    run = alone(here, tmp_path / "code", sites=sites)
+    assert (run.result.status, run.file("kessler")["problem"]["reason"]) == ("error", "job_killed")
+    assert run.named("job_retried")
 
 
 def test_code_that_does_not_compile_fails_at_the_users_line(here, tmp_path):
