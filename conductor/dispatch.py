@@ -116,7 +116,7 @@ class Dispatcher:
         try:
             while not (await asyncio.wait([answer], timeout=2))[0]:
                 asked = actor.state.options(enable_task_events=False).remote()
-                if (state := await crew.ask(site, actor, asked)) != said:
+                if (state := await crew.ask(site, actor, asked)) not in (said, "idle"):
                     self._ledger.record(SiteWaiting(site=site, state=(said := state)))
             return answer.result()
         finally:

@@ -242,6 +242,7 @@ def plan(
                 code_id(CHECKS) if node.compiled.has_paper else "",
                 node.compiled.ir_id,
                 f"{node.binary_id} {node.placement.target.threads} {with_deps}",
+                *(f"{key}={value}" for key, value in sorted(node.placement.tuned.items())),
                 *[str(placement.target.own_code_cpu_sec)] * bool(node.sources),
                 *([node.written.authorship] if node.written else []),
                 *(dependency.basis for dependency in node.dependencies),
