@@ -23,7 +23,7 @@ def main():
     parser.add_argument("--specs", help="a folder of specs, such as another commit's library")
     print("| Spec | Mutants | Tried | Killed | Survived | No effect | Tests left out |")
     print("| --- " * 7 + "|")
-    found = qualify(all_specs=True, at_least=TARGET, on_spec=row, **vars(parser.parse_args()))
+    found = qualify(all_specs=True, at_least=TARGET, on_event=row, **vars(parser.parse_args()))
     for spec in found.specs:
         if spec.problem:
             print(f"{spec.spec_id}: {spec.problem}")

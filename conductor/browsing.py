@@ -1,17 +1,34 @@
 """``list`` and ``graph``: what specs there are, and what each rests on."""
 
-from weatherproof.conductor.catalog import Catalog, Entry
+from pathlib import Path
+from typing import Literal
+
+from weatherproof.conductor.catalog import Catalog, Entry, Origin
 from weatherproof.conductor.closure import resolve
 from weatherproof.conductor.compiling import dependency_graph
 from weatherproof.conductor.project import PathLike, Project
-from weatherproof.schemas.artifacts import DependencyGraph, GraphNode
+from weatherproof.schemas.artifacts import GraphNode
 from weatherproof.schemas.base import Model
 from weatherproof.schemas.errors import Problem, WeatherproofError
-from weatherproof.schemas.specs import Part
+from weatherproof.schemas.specs import Part, SpecKind
 
 
-class Listing(Model):
-    specs: tuple[Entry, ...]
+class ListedSpec(Model):
+    spec_id: str
+    spec_kind: SpecKind
+    spec_version: str
+    title: str
+    domain: str
+    family: str
+    path: Path
+    origin: Origin
+    informal: tuple[Part, ...]
+    """What it states only in prose."""
+
+
+class SpecListing(Model):
+    status: Literal["pass", "error"]
+    specs: tuple[ListedSpec, ...]
     problems: tuple[Problem, ...]
     """What is wrong with any spec that cannot be read."""
 
@@ -21,22 +38,26 @@ class Member(GraphNode):
     """What it states only in prose."""
 
 
-class Graph(DependencyGraph):
+class Graph(Model):
+    spec_id: str
     nodes: tuple[Member, ...]
 
 
-def list_specs(*, specs: PathLike | None = None) -> Listing:
+def list_specs(*, specs: PathLike | None = None) -> SpecListing:
     """The specs of the project and of the bundled library."""
     catalog = Project(specs).catalog
     entries = tuple(_described(catalog, entry) for entry in catalog.entries())
-    return Listing(specs=entries, problems=tuple(catalog.problems))
+    problems = tuple(catalog.problems)
+    return SpecListing(status="error" if problems else "pass", specs=entries, problems=problems)
 
 
-def _described(catalog: Catalog, entry: Entry) -> Entry:
+def _described(catalog: Catalog, entry: Entry) -> ListedSpec:
     try:
-        return entry.model_copy(update={"informal": catalog.read(entry).informal})
+        informal = catalog.read(entry).informal
     except WeatherproofError:
-        return entry  # it is among the listing's problems
+        informal = ()  # it is among the listing's problems
+    about = entry.metadata.model_dump(include=set(ListedSpec.model_fields))
+    return ListedSpec(**about, path=entry.directory, origin=entry.origin, informal=informal)
 
 
 def graph(spec: PathLike, *, specs: PathLike | None = None) -> Graph:

@@ -13,7 +13,7 @@ import weatherproof.kernels
 from weatherproof.kernels.reading import SPEC_FILES, atmofab, declared_ids, read_metadata, read_spec
 from weatherproof.schemas.base import Model
 from weatherproof.schemas.errors import Location, Problem, WeatherproofError, near_miss
-from weatherproof.schemas.specs import Metadata, Part, Spec
+from weatherproof.schemas.specs import Metadata, Spec
 
 LIBRARY = Path(weatherproof.kernels.__file__).parent / "library"
 
@@ -24,8 +24,6 @@ class Entry(Model):
     metadata: Metadata
     directory: Path
     origin: Origin
-    informal: tuple[Part, ...] = ()
-    """In a listing: what it states only in prose."""
 
 
 @dataclass

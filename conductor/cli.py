@@ -3,6 +3,7 @@
 import gc
 import sys
 from importlib.metadata import version
+from itertools import takewhile
 from typing import Annotated
 
 import typer
@@ -28,7 +29,8 @@ from weatherproof.conductor.commands import (
     tune,
     watch,
 )
-from weatherproof.conductor.commands.shared import FinishedError, drop_output
+from weatherproof.conductor.commands.shared import FinishedError, drop_output, emit_refusal
+from weatherproof.schemas.errors import WeatherproofError
 
 app = typer.Typer(
     add_completion=False,
@@ -81,6 +83,13 @@ def _top(
     """Write a scheme once, as a spec. Get fast code, and a verdict with its evidence."""
 
 
+def _refuse_in_json(cause: BaseException | None) -> None:
+    """The parser has said what is wrong on standard error, and before it came to ``--json``."""
+    ours = takewhile(lambda word: word != "--", sys.argv[1:])
+    if "--json" in ours and (describe := getattr(cause, "format_message", None)):
+        emit_refusal(WeatherproofError("usage", describe()))
+
+
 def main() -> None:
     gc.set_threshold(50_000)  # imports and compiling make many objects and few cycles
     try:
@@ -90,6 +99,7 @@ def main() -> None:
     except SystemExit as stop:
         # The parser's own codes for a usage error would read as a warning or a failure.
         code = stop.code if stop.code in (0, 130) else 3
+        _refuse_in_json(stop.__context__)
     except KeyboardInterrupt:
         code = 130
     except Exception:  # noqa: BLE001 (a fault of ours: shown in full, and no verdict's code)

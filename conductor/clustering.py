@@ -34,7 +34,7 @@ def ray_cluster(
     *,
     name: str = DEFAULT_CLUSTER,
     sites: str | os.PathLike[str] | None = None,
-    site: str | Sequence[str] = (),
+    site: str | Sequence[str] | None = None,
     head: str | None = None,
     head_address: str | None = None,
 ) -> ClusterState:
@@ -54,7 +54,7 @@ def ray_cluster(
         with ray_record.changing(name):
             return _down(name)
     known = load_sites(None if sites is None else Path(sites)).sites
-    chosen = _choose(known, [site] if isinstance(site, str) else site)
+    chosen = _choose(known, [site] if isinstance(site, str) else site or ())
     with ray_record.changing(name):
         return _up(name, chosen, _named(known, head) if head else None, _checked(head_address))
 

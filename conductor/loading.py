@@ -37,8 +37,8 @@ from weatherproof.schemas.targets import Target
 def load(
     spec: PathLike,
     target: str = DEFAULT_TARGET,
-    parameters: Mapping[str, Any] | None = None,
     *,
+    parameters: Mapping[str, Any] | None = None,
     case: str | None = None,
     threads: int | None = None,
     tuning: bool = True,
@@ -46,6 +46,7 @@ def load(
     sites: PathLike | None = None,
     specs: PathLike | None = None,
     workspace: PathLike = "workspace",
+    releases: PathLike = "releases",
     level: Level = DEFAULT_LEVEL,
     allow_warn: bool = False,
     on_event: Listener | None = None,
@@ -78,6 +79,7 @@ def load(
         sites=sites,
         specs=specs,
         workspace=workspace,
+        releases=releases,
         on_event=on_event,
     )
     if certificate.kernel_id != kernel_id(scheme):

@@ -25,17 +25,17 @@ PathLike = str | os.PathLike[str]
 _GRAVEST_FIRST: Final = ("fail", "error", "pass")
 
 
-def load_checks(checks: PathLike | Checks) -> Checks:
-    return checks if isinstance(checks, Checks) else plans.load_checks(Path(checks))
+def load_checks(checks: PathLike) -> Checks:
+    return plans.load_checks(Path(checks))
 
 
-def rule_card(checks: PathLike | Checks) -> str:
+def rule_card(checks: PathLike) -> str:
     """The criteria of a check file in words, as Markdown."""
     return card.render(load_checks(checks))
 
 
 def probe(
-    checks: PathLike | Checks,
+    checks: PathLike,
     candidate: PathLike | None = None,
     *,
     only: Sequence[str] = (),

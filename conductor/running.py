@@ -36,7 +36,7 @@ def run(
     targets: Sequence[str] = (),
     sources: Sequence[PathLike] = (),
     with_deps: bool = True,
-    site: Sequence[str] | None = None,
+    site: str | Sequence[str] | None = None,
     toolchains: Sequence[str] = (),
     sites: PathLike | None = None,
     specs: PathLike | None = None,

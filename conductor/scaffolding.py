@@ -15,8 +15,8 @@ _KINDS = ("problem", "component", "profile")
 
 def new(
     spec_id: str,
-    kind: Literal["problem", "component", "profile"] = "problem",
     *,
+    kind: Literal["problem", "component", "profile"] = "problem",
     specs: PathLike | None = None,
 ) -> Path:
     """Make the folder ``specs/spec_id``, and give its path. Nothing is ever overwritten."""

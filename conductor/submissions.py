@@ -8,7 +8,6 @@ from contextlib import closing, suppress
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
-from typing import Self
 
 from pydantic import ValidationError
 
@@ -24,7 +23,7 @@ from weatherproof.schemas.submissions import (
     JOB_ID,
     PARCEL_MARK,
     REQUEST_FILE,
-    Fetched,
+    FetchedRun,
     JobState,
     Parcel,
     Request,
@@ -44,6 +43,17 @@ def jobs(*, address: str | None = None) -> list[JobState]:
     return [_state(job) for job in sorted(ours, key=lambda job: job.started_ms or 0)]
 
 
+def send(request: RunRequest, summary: str, address: str | None) -> "Submission":
+    """The user's text travels in a file, so that none of it reaches the job's shell."""
+    JobsAPI(address).submit(
+        request.job_id,
+        (_PROGRAM, "run"),
+        {REQUEST_FILE: request.model_dump_json()},
+        {"summary": summary, "allow_warn": str(request.allow_warn)},
+    )
+    return Submission(request.job_id, address=address)
+
+
 class Submission:
     """A submitted run, by its id. It needs nothing of the process or folder that submitted it."""
 
@@ -51,18 +61,6 @@ class Submission:
         self.job_id, self._api = job_id, JobsAPI(address)
         if not re.fullmatch(JOB_ID, job_id):
             raise self._unknown()
-
-    @classmethod
-    def of(cls, request: RunRequest, summary: str, address: str | None) -> Self:
-        """The user's text travels in a file, so that none of it reaches the job's shell."""
-        made = cls(request.job_id, address=address)
-        made._api.submit(
-            request.job_id,
-            (_PROGRAM, "run"),
-            {REQUEST_FILE: request.model_dump_json()},
-            {"summary": summary, "allow_warn": str(request.allow_warn)},
-        )
-        return made
 
     def __repr__(self) -> str:
         return f"Submission({self.job_id!r})"
@@ -106,7 +104,9 @@ class Submission:
         """End the run as Ctrl-C would, and return when it has. One that is over stays as it is."""
         return _state(self._stop(self.job_id))
 
-    def fetch(self, workspace: PathLike = "workspace", on_event: Listener | None = None) -> Fetched:
+    def fetch(
+        self, workspace: PathLike = "workspace", on_event: Listener | None = None
+    ) -> FetchedRun:
         """Copy the results here. ``on_event`` hears the run's events, with our own paths."""
         if (job := self._api.job(self.job_id)) is not None and not job.is_over:
             raise WeatherproofError(
@@ -136,7 +136,7 @@ class Submission:
                 on_event(event)
         last = events[-1]
         assert isinstance(last, RunFinished)
-        return Fetched(**last.model_dump(exclude={"event", "time"}), allow_warn=note.allow_warn)
+        return FetchedRun(**last.model_dump(exclude={"event", "time"}), allow_warn=note.allow_warn)
 
     def _collect(self, store: Workspace) -> Parcel:
         """By a second job, which reads the cluster's workspace and so outlasts Ray's memory."""

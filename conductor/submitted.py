@@ -108,6 +108,7 @@ def _conduct(request: RunRequest, home: Workspace, announce: Callable[[Event], N
             level=request.level,
             keep_going=request.keep_going,
             allow_warn=request.allow_warn,
+            tuning=request.tuning,
             address=os.environ[CLUSTER_ADDRESS],
             on_event=hear,
         )

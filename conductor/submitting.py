@@ -13,7 +13,7 @@ from weatherproof.conductor.orchestration import Options
 from weatherproof.conductor.project import DEFAULT_TARGET, PathLike, Project
 from weatherproof.conductor.prose.stored import refuse_unaccepted
 from weatherproof.conductor.running import check_request, request_for
-from weatherproof.conductor.submissions import Submission
+from weatherproof.conductor.submissions import Submission, send
 from weatherproof.conductor.workspace import Workspace
 from weatherproof.kernels.reading import SPEC_FILES
 from weatherproof.schemas.errors import Location, WeatherproofError
@@ -29,9 +29,9 @@ def submit(
     all_specs: bool = False,
     targets: Sequence[str] = (),
     sources: Sequence[PathLike] = (),
-    toolchains: Sequence[str] = (),
     with_deps: bool = True,
-    site: Sequence[str] | None = None,
+    site: str | Sequence[str] | None = None,
+    toolchains: Sequence[str] = (),
     sites: PathLike | None = None,
     specs: PathLike | None = None,
     remote_workspace: str | None = None,
@@ -39,6 +39,7 @@ def submit(
     force: bool = False,
     keep_going: bool = False,
     allow_warn: bool = False,
+    tuning: bool = True,
     address: str | None = None,
 ) -> Submission:
     """Start ``run`` on a cluster's head, and return at once.
@@ -83,10 +84,11 @@ def submit(
         force=force,
         keep_going=keep_going,
         allow_warn=allow_warn,
+        tuning=tuning,
         workspace=remote_workspace,
     )
     summary = f"{request.spec or 'all specs'} on {', '.join(targets or [DEFAULT_TARGET])}"
-    return Submission.of(request, summary, address)
+    return send(request, summary, address)
 
 
 def _files(

@@ -18,21 +18,26 @@ from weatherproof.kernels.backend import Toolbox, backend_for
 from weatherproof.schemas.base import Model
 from weatherproof.schemas.compilers import FAMILIES
 from weatherproof.schemas.errors import Problem, WeatherproofError
-from weatherproof.schemas.jobs import Compiler, Language, Machine
+from weatherproof.schemas.jobs import Language, Machine
 from weatherproof.schemas.sites import Device, Site
 from weatherproof.schemas.targets import Target
 
 _LANGUAGES: tuple[Language, ...] = get_args(Language)
 
 
+class CompilerReport(Model):
+    command: str
+    family: str
+    version: str
+
+
 class ToolchainReport(Model):
     name: str
-    compiler: Compiler | None = None
-    """Fortran's."""
+    fortran: CompilerReport | None = None
     tested: bool = False
-    """Whether our flags for this family of compiler have ever been run."""
-    cuda: Compiler | None = None
-    cxx: Compiler | None = None
+    """Whether our flags for this family of Fortran compiler have ever been run."""
+    cuda: CompilerReport | None = None
+    cxx: CompilerReport | None = None
     lacks: dict[Language, Problem] = {}
     """Why it has no compiler that will do, for each language that lacks one."""
     problem: Problem | None = None
@@ -53,7 +58,7 @@ class SiteReport(Model):
     problem: Problem | None = None
 
 
-class Survey(Model):
+class SiteSurvey(Model):
     status: Literal["pass", "error"]
     sites: tuple[SiteReport, ...]
 
@@ -65,7 +70,7 @@ def probe_sites(
     specs: PathLike | None = None,
     workspace: PathLike = "workspace",
     address: str | None = None,
-) -> Survey:
+) -> SiteSurvey:
     """Probe the named sites, or all. A workspace that exists learns what they are now."""
     project = Project(specs)
     known = project.sites(sites)
@@ -79,7 +84,7 @@ def probe_sites(
             )
         )
     troubled = any(r.problem or any(t.problem for t in r.toolchains) for r in reports)
-    return Survey(status="error" if troubled else "pass", sites=tuple(reports))
+    return SiteSurvey(status="error" if troubled else "pass", sites=tuple(reports))
 
 
 async def _survey(
@@ -126,11 +131,14 @@ async def _survey(
 
 def _toolchain(site: Site, devices: Sequence[Device], probed: Probed) -> ToolchainReport:
     name, chosen = site.toolchain(probed.fingerprint.toolchain)
-    found: dict[Language, Compiler] = {}
+    found: dict[Language, CompilerReport] = {}
     lacks: dict[Language, Problem] = {}
     for language in _LANGUAGES:
         try:
-            found[language] = probed.require(language)
+            one = probed.require(language)
+            found[language] = CompilerReport(
+                command=one.command, family=one.family, version=one.version
+            )
         except WeatherproofError as error:
             lacks[language] = error.problem
     called_for = {"fortran": "cpu" in devices, "cuda": "cpu" not in devices, "cxx": False}
@@ -138,7 +146,7 @@ def _toolchain(site: Site, devices: Sequence[Device], probed: Probed) -> Toolcha
     fortran = found.get("fortran")
     return ToolchainReport(
         name=name,
-        compiler=fortran,
+        fortran=fortran,
         tested=fortran is not None and FAMILIES[fortran.family].tested,
         cuda=found.get("cuda"),
         cxx=found.get("cxx"),

@@ -17,7 +17,6 @@ class ProgramOutcome(Model):
 
 
 class CheckQualification(Model):
-    check_qualification_version: Literal[1] = 1
     status: Literal["pass", "warn", "fail", "error"]
     checks: str
     counts: dict[Kind, dict[Outcome, int]]

@@ -34,7 +34,6 @@ class Routine(Model):
 
 
 class Interface(Model):
-    interface_version: Literal[1] = 1
     spec_id: str
     language: Literal["fortran", "cuda"]
     precision: Precision

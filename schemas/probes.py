@@ -141,7 +141,6 @@ class CheckFile(Model):
 
 
 class ProbeReport(Model):
-    probe_report_version: Literal[1] = 1
     status: Literal["pass", "warn", "fail", "error"]
     """``fail`` if one fails; else ``error`` if one is unavailable; ``warn`` if none passes."""
     findings: tuple[Finding, ...]

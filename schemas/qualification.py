@@ -54,7 +54,6 @@ class SpecQualification(Model):
 
 
 class Qualification(Model):
-    qualification_version: Literal[1] = 1
     seed: int
     at_least: float | None
     specs: tuple[SpecQualification, ...]

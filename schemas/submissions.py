@@ -56,6 +56,7 @@ class RunRequest(Request):
     force: bool
     keep_going: bool
     allow_warn: bool
+    tuning: bool = True
     workspace: str | None
 
 
@@ -93,7 +94,7 @@ class JobState(Model):
     ended: datetime | None
 
 
-class Fetched(RunResult):
+class FetchedRun(RunResult):
     """A submitted run's result, with the paths of this machine."""
 
     allow_warn: bool = False

@@ -119,7 +119,6 @@ class Comparison(Model):
 
 
 class TrialReport(Model):
-    trial_report_version: Literal[1] = 1
     table: str
     model: str | None = None
     """None for a table from elsewhere."""

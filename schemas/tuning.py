@@ -7,7 +7,7 @@ from pydantic import Field
 
 from weatherproof.schemas.base import Model
 
-Outcome = Literal["leads", "no better", "same source", "rejected"]
+Outcome = Literal["leads", "no_better", "same_source", "rejected"]
 Setting = bool | int | None
 Options = dict[Annotated[str, Field(pattern=r"^(threads|(lowering|block)\.\w+)$")], Setting]
 """Those that differ from the target's, by their keys in a profile: ``threads``, ``block.x``."""
@@ -75,8 +75,8 @@ class Tuning(Model):
     kernel_id: str
     binary_id: str
     """Of the untuned kernel. It hashes the four above, the profile and our generator."""
-    tuned: str
-    """The time, in UTC."""
+    time: str
+    """When it was found, in UTC."""
 
 
 class TuneResult(Model):
@@ -86,8 +86,8 @@ class TuneResult(Model):
     message: str
     winner: Tuning | None = None
     """What later runs use, if this search found it."""
-    options: Options = {}
-    """Those that later runs use, whichever search found them."""
+    tuned: Options = {}
+    """The options that later runs use, whichever search found them."""
     workload: Workload | None = None
     attempts: tuple[Attempt, ...] = ()
     unsearched: tuple[str, ...] = ()

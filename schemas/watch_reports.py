@@ -17,7 +17,7 @@ class Act(Model):
 class WatchReport(Model):
     status: Status
     rows: int
-    checks: tuple[Finding, ...]
+    findings: tuple[Finding, ...]
     actions: tuple[Act, ...]
     stopped: bool = False
     interrupted: bool = False

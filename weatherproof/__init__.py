@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from weatherproof.actors.critics.own import register_critic
-    from weatherproof.conductor.browsing import graph, list_specs
+    from weatherproof.conductor.browsing import Graph, SpecListing, graph, list_specs
     from weatherproof.conductor.checking import (
         check_all,
         check_cfl,
@@ -31,25 +31,58 @@ if TYPE_CHECKING:
     from weatherproof.conductor.prose.accepting import accept
     from weatherproof.conductor.qualifying.specs import qualify
     from weatherproof.conductor.releases.promoting import promote
-    from weatherproof.conductor.report.publishing import report
+    from weatherproof.conductor.report.publishing import ReportFiles, report
     from weatherproof.conductor.running import run
     from weatherproof.conductor.scaffolding import new
     from weatherproof.conductor.simulating import Simulation, simulate
     from weatherproof.conductor.submissions import Submission, jobs
     from weatherproof.conductor.submitting import submit
-    from weatherproof.conductor.surveying import probe_sites
+    from weatherproof.conductor.surveying import SiteSurvey, probe_sites
     from weatherproof.conductor.tuning.tuner import tune
     from weatherproof.conductor.watch.watching import watch
     from weatherproof.kernels.loaded import Kernel, State
-    from weatherproof.schemas.errors import WeatherproofError
+    from weatherproof.schemas.clusters import ClusterState
+    from weatherproof.schemas.errors import Problem, WeatherproofError
+    from weatherproof.schemas.events import Event
+    from weatherproof.schemas.findings import Finding
+    from weatherproof.schemas.formal import Acceptance
+    from weatherproof.schemas.integrity import Audit, Insight, Pruning, Verification
+    from weatherproof.schemas.interface import Interface
+    from weatherproof.schemas.probes import ProbeReport
+    from weatherproof.schemas.qualification import Qualification
+    from weatherproof.schemas.releases import Promotion
+    from weatherproof.schemas.submissions import FetchedRun, JobState
+    from weatherproof.schemas.tuning import TuneResult
     from weatherproof.schemas.verdicts import RunResult
+    from weatherproof.schemas.watch_reports import WatchReport
 
 __all__ = [
+    "Acceptance",
+    "Audit",
+    "ClusterState",
+    "Event",
+    "FetchedRun",
+    "Finding",
+    "Graph",
+    "Insight",
+    "Interface",
+    "JobState",
     "Kernel",
+    "ProbeReport",
+    "Problem",
+    "Promotion",
+    "Pruning",
+    "Qualification",
+    "ReportFiles",
     "RunResult",
     "Simulation",
+    "SiteSurvey",
+    "SpecListing",
     "State",
     "Submission",
+    "TuneResult",
+    "Verification",
+    "WatchReport",
     "WeatherproofError",
     "accept",
     "audit",
@@ -87,11 +120,32 @@ __all__ = [
 ]
 
 _HOMES = {
+    "Acceptance": "schemas.formal",
+    "Audit": "schemas.integrity",
+    "ClusterState": "schemas.clusters",
+    "Event": "schemas.events",
+    "FetchedRun": "schemas.submissions",
+    "Finding": "schemas.findings",
+    "Graph": "conductor.browsing",
+    "Insight": "schemas.integrity",
+    "Interface": "schemas.interface",
+    "JobState": "schemas.submissions",
     "Kernel": "kernels.loaded",
+    "ProbeReport": "schemas.probes",
+    "Problem": "schemas.errors",
+    "Promotion": "schemas.releases",
+    "Pruning": "schemas.integrity",
+    "Qualification": "schemas.qualification",
+    "ReportFiles": "conductor.report.publishing",
     "RunResult": "schemas.verdicts",
     "Simulation": "conductor.simulating",
+    "SiteSurvey": "conductor.surveying",
+    "SpecListing": "conductor.browsing",
     "State": "kernels.loaded",
     "Submission": "conductor.submissions",
+    "TuneResult": "schemas.tuning",
+    "Verification": "schemas.integrity",
+    "WatchReport": "schemas.watch_reports",
     "WeatherproofError": "schemas.errors",
     "accept": "conductor.prose.accepting",
     "audit": "conductor.integrity.notes",

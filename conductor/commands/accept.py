@@ -23,7 +23,7 @@ def command(
     with shared.refusing(as_json=as_json):
         done = weatherproof.accept(spec, dry_run=dry_run, specs=specs, workspace=workspace)
     if as_json:
-        shared.emit(done.model_dump_json())
+        shared.emit_json(done)
         return
     for path, text in done.added.items():
         shared.emit(shared.local(f"{'Added' if done.written else 'To add'} at the end of {path}:"))

@@ -1,6 +1,5 @@
 """``weatherproof new``, ``list`` and ``graph``."""
 
-import json
 import shlex
 import sys
 from collections import deque
@@ -13,6 +12,7 @@ from rich.text import Text
 
 import weatherproof
 from weatherproof.conductor.commands import shared
+from weatherproof.schemas.verdicts import exit_code
 
 if TYPE_CHECKING:
     from weatherproof.conductor.browsing import Graph
@@ -43,9 +43,9 @@ def new(
 ) -> None:
     """Write a small spec that passes, to edit into your own."""
     with shared.refusing(as_json=as_json):
-        folder = weatherproof.new(spec_id, kind.value, specs=specs)
+        folder = weatherproof.new(spec_id, kind=kind.value, specs=specs)
     if as_json:
-        print(json.dumps({"spec_id": spec_id, "path": str(folder)}))
+        shared.emit_json({"spec_id": spec_id, "path": str(folder)})
         return
     for path in sorted(folder.iterdir()):
         print(f"wrote {shared.local(path)}")
@@ -60,25 +60,24 @@ def list_specs(*, specs: shared.Specs = None, as_json: shared.Json = False) -> N
     with shared.refusing(as_json=as_json):
         listing = weatherproof.list_specs(specs=specs)
     if as_json:
-        print(listing.model_dump_json())
+        shared.emit_json(listing)
     else:
         table = Table(box=None, pad_edge=False)
         for heading in ("spec", "kind", "version", "from"):
             table.add_column(heading, no_wrap=True)
         table.add_column("title")
-        for entry in sorted(listing.specs, key=lambda e: _KIND_ORDER.index(e.metadata.spec_kind)):
-            about = entry.metadata
+        for entry in sorted(listing.specs, key=lambda e: _KIND_ORDER.index(e.spec_kind)):
             table.add_row(
-                about.spec_id,
-                about.spec_kind,
-                about.spec_version,
+                entry.spec_id,
+                entry.spec_kind,
+                entry.spec_version,
                 entry.origin + _IN_PROSE[entry.informal],
-                shared.local(about.title),
+                shared.local(entry.title),
             )
         shared.console().print(table)
     for problem in listing.problems:
         print(f"error: {shared.local(problem)}", file=sys.stderr)
-    raise shared.FinishedError(3 if listing.problems else 0)
+    raise shared.FinishedError(exit_code(listing.status))
 
 
 def graph(
@@ -91,7 +90,7 @@ def graph(
     with shared.refusing(as_json=as_json):
         closure = weatherproof.graph(spec, specs=specs)
     if as_json:
-        print(closure.model_dump_json())
+        shared.emit_json(closure)
     else:
         shared.console().print(Text("\n").join(_tree(closure)), soft_wrap=True)
 

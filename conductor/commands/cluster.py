@@ -49,7 +49,7 @@ def command(
             action.value,
             name=name,
             sites=sites,
-            site=site or (),
+            site=site,
             head=head,
             head_address=head_address,
         )

@@ -1,6 +1,5 @@
 """``weatherproof verify``, ``audit``, ``learn`` and ``gc``."""
 
-import json
 from collections import Counter
 from pathlib import Path
 from typing import Annotated
@@ -32,6 +31,7 @@ def _say(*lines: str) -> None:
 def verify(
     run: Run = None,
     *,
+    allow_warn: shared.AllowWarn = False,
     workspace: shared.WorkspaceFolder = Path("workspace"),
     as_json: shared.Json = False,
 ) -> None:
@@ -45,7 +45,7 @@ def verify(
         record = reading.read_run(workspace, name) if found.status != "fail" else None
     if as_json:
         shared.emit(found.model_dump_json())
-        raise shared.FinishedError(exit_code(found.status))
+        raise shared.FinishedError(exit_code(found.status, allow_warn=allow_warn))
     _say(f"Run {name}")
     for one in found.findings[:_MOST_SHOWN]:
         where = one.location
@@ -67,7 +67,7 @@ def verify(
         f"{_count(len(found.orchestrations), 'ledger')}, {_count(found.files, 'file')}, "
         f"{_count(found.verdicts, 'verdict')}; {_count(found.tests, 'test')} judged again",
     )
-    raise shared.FinishedError(exit_code(found.status))
+    raise shared.FinishedError(exit_code(found.status, allow_warn=allow_warn))
 
 
 def audit(
@@ -88,7 +88,7 @@ def audit(
             run, rating=rating, reason=reason, author=author, model=model, workspace=workspace
         )
     if as_json:
-        shared.emit(made.model_dump_json())
+        shared.emit_json(made, "fail" if made.breached else "pass")
     else:
         label = ", model-labelled" * made.model_labelled
         _say(f"Run {made.orchestration_id} scores {made.score} of 10 ({made.author}{label})")
@@ -103,7 +103,7 @@ def learn(
     ] = None,
     *,
     run: Annotated[
-        str | None, typer.Option(help=f"The run that shows it. {_RUN} Or `latest`.", metavar="ID")
+        str | None, typer.Option(help=f"The run that shows it. {_RUN} Or `latest`.", metavar="RUN")
     ] = None,
     negative: Annotated[
         bool, typer.Option("--negative", help="It says what did not work.")
@@ -134,7 +134,7 @@ def learn(
             every = reading.read_notes(reading.open_root(workspace))
             kept = [one for one in every if one.kind == "insight"]
     if as_json:
-        shared.emit(json.dumps({"insights": [one.model_dump(mode="json") for one in kept]}))
+        shared.emit_json({"insights": [one.model_dump(mode="json") for one in kept]})
         return
     for one in kept:
         by = one.author + ", model-labelled" * one.model_labelled
@@ -163,7 +163,7 @@ def gc(
             keep_days=keep_days, dry_run=dry_run, workspace=workspace, releases=releases
         )
     if as_json:
-        shared.emit(done.model_dump_json())
+        shared.emit_json(done)
         return
     if dry_run and done.removed:
         _say(*(f"  {path}" for path in done.removed))

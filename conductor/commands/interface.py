@@ -1,6 +1,5 @@
 """``weatherproof interface``."""
 
-import json
 import shlex
 from pathlib import Path
 from typing import Annotated
@@ -45,7 +44,7 @@ def command(
         text = binding_of(found) if binding else found.skeleton
         path = None if out is None else write_start(found, out, binding=binding)
     if as_json:
-        shared.emit(json.dumps(found.model_dump(mode="json") | {"path": path and str(path)}))
+        shared.emit_json(found.model_dump(mode="json") | {"path": path and str(path)})
         return
     shared.emit(shared.local(found.summary))
     if path is None:

@@ -49,6 +49,7 @@ def submit(
     force: shared.Force = False,
     keep_going: shared.KeepGoing = False,
     allow_warn: shared.AllowWarn = False,
+    tuning: shared.UseTuning = True,
     site: shared.SiteNames = None,
     sites: shared.Sites = None,
     specs: shared.Specs = None,
@@ -79,6 +80,7 @@ def submit(
             force=force,
             keep_going=keep_going,
             allow_warn=allow_warn,
+            tuning=tuning,
             address=address,
         )
         print(submission.state().model_dump_json() if as_json else submission.job_id)
@@ -174,7 +176,7 @@ def _fetch(submission: "weatherproof.Submission", workspace: Path, *, as_json: b
 
 def _show(states: "list[JobState]", *, as_json: bool) -> None:
     if as_json:
-        print(f'{{"jobs":[{",".join(state.model_dump_json() for state in states)}]}}')
+        shared.emit_json({"jobs": [state.model_dump(mode="json") for state in states]})
         return
     if not states:
         print("no run has been submitted to this cluster")

@@ -1,6 +1,5 @@
 """``weatherproof probe``."""
 
-import json
 from pathlib import Path
 from typing import Annotated
 
@@ -46,7 +45,10 @@ def command(
             if candidate or only or site or sites or address:
                 raise WeatherproofError("usage", "--card runs nothing, and takes only a check file")
             text = probing.rule_card(checks)
-            shared.emit(json.dumps({"card": text}) if as_json else shared.local(text.rstrip()))
+            if as_json:
+                shared.emit_json({"card": text})
+            else:
+                shared.emit(shared.local(text.rstrip()))
             return
         report = probing.probe(
             checks, candidate, only=only or (), site=site, sites=sites, address=address

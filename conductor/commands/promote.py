@@ -46,7 +46,7 @@ def command(
     with shared.refusing(as_json=as_json):
         made = weatherproof.promote(
             spec,
-            target,
+            target=target,
             sources=source or (),
             producer=cast(Literal["builtin", "model"], producer),
             site=site,

@@ -16,8 +16,7 @@ from weatherproof.schemas.qualification import (
     SpecQualification,
 )
 from weatherproof.schemas.specs import DEFAULT_LEVEL
-
-_EXIT_CODES = {"pass": 0, "warn": 1, "fail": 2, "error": 3}
+from weatherproof.schemas.verdicts import exit_code
 
 
 def command(
@@ -87,11 +86,10 @@ def command(
             at_least=at_least,
             specs=specs,
             workspace=workspace,
-            on_spec=None if as_json else show,
+            on_event=None if as_json else show,
         )
     shared.emit(found.model_dump_json() if as_json else _conclusion(found))
-    forgiven = allow_warn and found.status == "warn"
-    raise shared.FinishedError(0 if forgiven else _EXIT_CODES[found.status])
+    raise shared.FinishedError(exit_code(found.status, allow_warn=allow_warn))
 
 
 def _lines(one: SpecQualification) -> Iterator[str]:

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from weatherproof.conductor.commands import shared
+from weatherproof.schemas.verdicts import exit_code
 
 
 def command(
@@ -18,6 +19,7 @@ def command(
     junit: Annotated[
         Path | None, typer.Option(help="Also write its tests as JUnit XML.", metavar="FILE")
     ] = None,
+    allow_warn: shared.AllowWarn = False,
     workspace: shared.WorkspaceFolder = Path("workspace"),
     as_json: shared.Json = False,
 ) -> None:
@@ -26,10 +28,10 @@ def command(
 
     with shared.refusing(as_json=as_json):
         written = report(run, junit=junit, workspace=workspace)
-    for fault in written.faults:
-        print(f"warning: the report lacks {shared.local(fault)}", file=sys.stderr)
+    for warning in written.warnings:
+        print(f"warning: the report lacks {shared.local(warning)}", file=sys.stderr)
     if as_json:
         shared.emit(written.model_dump_json())
     else:
         shared.emit(shared.local(written.page))
-    raise shared.FinishedError(1 if written.faults else 0)
+    raise shared.FinishedError(exit_code(written.status, allow_warn=allow_warn))

@@ -12,8 +12,8 @@ def command(
     name: Annotated[
         str,
         typer.Argument(
-            help="simspec, sites, deps, target, binding, report, verdict, aggregate_verdict, "
-            "summary, perf, diagnostics, release or catalog."
+            help="simspec, sites, deps, target, binding, llm, report, verdict, "
+            "aggregate_verdict, summary, perf, diagnostics, release or catalog."
         ),
     ],
     *,

@@ -3,7 +3,7 @@
 import json
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
@@ -11,6 +11,7 @@ from typing import Annotated
 import typer
 from rich.console import Console
 
+from weatherproof.schemas.base import Model
 from weatherproof.schemas.errors import WeatherproofError
 
 Specs = Annotated[
@@ -101,6 +102,16 @@ def emit(line: str) -> None:
         drop_output()
 
 
+def emit_json(result: Model | Mapping[str, object], status: str = "pass") -> None:
+    """With a ``status`` if it has none of its own, so that a script can always ask for that."""
+    keys = json.loads(result.model_dump_json()) if isinstance(result, Model) else result
+    emit(json.dumps({"status": status, **keys}, separators=(",", ":")))
+
+
+def emit_refusal(error: WeatherproofError) -> None:
+    emit_json({"error": local(error), "problem": error.problem.model_dump(mode="json")}, "error")
+
+
 class _Console(Console):
     def on_broken_pipe(self) -> None:
         self.quiet = True
@@ -129,8 +140,7 @@ def refusing(*, as_json: bool) -> Iterator[None]:
     except WeatherproofError as error:
         print(f"error: {local(error)}", file=sys.stderr)
         if as_json:
-            problem = error.problem.model_dump(mode="json")
-            print(json.dumps({"status": "error", "error": local(error), "problem": problem}))
+            emit_refusal(error)
         raise FinishedError(3) from None
 
 

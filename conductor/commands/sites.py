@@ -63,10 +63,10 @@ def _facts(report: "SiteReport") -> list[str]:
 
 
 def _tools(toolchain: "ToolchainReport") -> list[str]:
-    compilers = (toolchain.compiler, toolchain.cuda, toolchain.cxx)
+    compilers = (toolchain.fortran, toolchain.cuda, toolchain.cxx)
     found = [
         f"{one.family} {one.version}"
-        + " (untested)" * (one is toolchain.compiler and not toolchain.tested)
+        + " (untested)" * (one is toolchain.fortran and not toolchain.tested)
         for one in compilers
         if one is not None
     ]

@@ -55,7 +55,10 @@ def command(
             from weatherproof.conductor.trials.table import read_results
 
             report = summarise(read_results(file), str(file), baseline)
-    shared.emit(report.model_dump_json() if as_json else shared.local(_describe(report)))
+    if as_json:
+        shared.emit_json(report)
+    else:
+        shared.emit(shared.local(_describe(report)))
 
 
 def _tell(attempt: Attempt) -> None:

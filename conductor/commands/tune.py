@@ -1,6 +1,5 @@
 """``weatherproof tune``."""
 
-import json
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
@@ -40,6 +39,7 @@ def command(
     allow_busy: Annotated[
         bool, typer.Option("--allow-busy", help="Go on though others are using the site.")
     ] = False,
+    allow_warn: shared.AllowWarn = False,
     show: Annotated[bool, typer.Option("--show", help="Only show what is stored.")] = False,
     forget: Annotated[bool, typer.Option("--forget", help="Only remove what is stored.")] = False,
     toolchain: Annotated[
@@ -66,7 +66,7 @@ def command(
             found = stored_winners(spec, forget=forget, **where)
             if as_json:
                 listed = [one.model_dump(mode="json") for one in found]
-                shared.emit(json.dumps({"forgotten" if forget else "stored": listed}))
+                shared.emit_json({"forgotten" if forget else "stored": listed})
             else:
                 lines = [line for one in found for line in _stored(one, forgotten=forget)]
                 shared.emit(shared.local("\n".join(lines) or f"{spec} is not tuned on {target}"))
@@ -75,7 +75,7 @@ def command(
         result = weatherproof.tune(
             spec,
             shared.assignments(settings, "--set", "nx=2048"),
-            budget_sec=budget,
+            budget=budget,
             threads=threads,
             allow_busy=allow_busy,
             releases=releases,
@@ -86,7 +86,7 @@ def command(
         shared.emit(result.model_dump_json())
     else:
         _describe(result)
-    raise shared.FinishedError(exit_code(result.status))
+    raise shared.FinishedError(exit_code(result.status, allow_warn=allow_warn))
 
 
 def _stored(one: StoredTuning, *, forgotten: bool) -> Iterator[str]:
@@ -98,7 +98,7 @@ def _stored(one: StoredTuning, *, forgotten: bool) -> Iterator[str]:
         yield f"  against {describe(tuning.over)}, {tuning.speedup}, on {tuning.workload}"
         yield f"  {tuning.gpu or tuning.cpu}; {' '.join(tuning.compiler.split()[:2])}"
         busy = f", while others were using up to {tuning.foreign_cores} cores"
-        yield f"  tuned at {tuning.tuned}{busy * bool(tuning.foreign_cores)}"
+        yield f"  tuned at {tuning.time}{busy * bool(tuning.foreign_cores)}"
 
 
 def _say(*parts: Text | str) -> None:
@@ -106,7 +106,7 @@ def _say(*parts: Text | str) -> None:
 
 
 def _describe(result: TuneResult) -> None:
-    same = sum(one.outcome == "same source" for one in result.attempts)
+    same = sum(one.outcome == "same_source" for one in result.attempts)
     timed = sum(one.speedup is not None for one in result.attempts)
     unsearched, pinned = (
         ", ".join(key.removeprefix("lowering.") for key in keys)
@@ -162,9 +162,9 @@ class _View:
                     Text(f"timing {workload}", "bold"), shared.local(f" ({values})" * bool(values))
                 )
                 _say(Text("  each variant's speed, relative to the best so far:", "dim"))
-            case events.VariantTried(attempt=one) if one.outcome != "same source":
-                lucky = one.outcome == "no better" and (one.speedup or 0) >= _LOOKS_FASTER
-                outcome = "unproven" if lucky else one.outcome
+            case events.VariantTried(attempt=one) if one.outcome != "same_source":
+                lucky = one.outcome == "no_better" and (one.speedup or 0) >= _LOOKS_FASTER
+                outcome = "unproven" if lucky else one.outcome.replace("_", " ")
                 word = Text(f"{outcome:<10}", "green" if one.outcome == "leads" else "dim")
                 gain = f"{one.speedup:5.2f}" if one.speedup else ""
                 why = shared.local(f": {one.why}" * bool(one.why))

@@ -109,7 +109,7 @@ def _finding(finding: Finding, word: str) -> None:
 
 
 def _sum_up(report: WatchReport, *, replayed: bool) -> None:
-    for finding in report.checks:
+    for finding in report.findings:
         if finding.status == "pass":
             _print(Text.assemble(("pass", badge("pass").style), f": {explain(finding)[0]}"))
     summary = f"{report.rows} row{'s' * (report.rows != 1)} judged"

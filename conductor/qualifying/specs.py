@@ -30,7 +30,7 @@ def qualify(
     at_least: float | None = None,
     specs: PathLike | None = None,
     workspace: PathLike = "workspace",
-    on_spec: Callable[[SpecQualification], None] | None = None,
+    on_event: Callable[[SpecQualification], None] | None = None,
 ) -> Qualification:
     """Seed faults in a spec's kernel, one at a time, and find which of them its tests catch.
 
@@ -76,6 +76,6 @@ def qualify(
             if not all_specs:
                 raise
             results.append(SpecQualification(spec_id=root.spec_id, problem=error.problem))
-        if on_spec:
-            on_spec(results[-1])
+        if on_event:
+            on_event(results[-1])
     return Qualification(seed=seed, at_least=at_least, specs=tuple(results))

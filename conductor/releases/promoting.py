@@ -21,8 +21,8 @@ from weatherproof.schemas.specs import DEFAULT_LEVEL, Spec
 
 def promote(
     spec: PathLike,
-    target: str = DEFAULT_TARGET,
     *,
+    target: str = DEFAULT_TARGET,
     sources: Sequence[PathLike] = (),
     producer: Literal["builtin", "model"] = "builtin",
     site: str | None = None,

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Literal
 
 from weatherproof.conductor.compiling import Compiled
 from weatherproof.conductor.integrity import chain
@@ -23,19 +24,20 @@ from weatherproof.schemas.integrity import Anchor
 _LOG = logging.getLogger("weatherproof")
 
 
-class Written(Model):
+class ReportFiles(Model):
     """What ``report`` gives back."""
 
+    status: Literal["pass", "warn"]
     orchestration_id: str
     page: Path
     junit: Path | None = None
-    faults: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
     """Parts of the page that could not be drawn."""
 
 
 def report(
     run: str | None = None, *, junit: PathLike | None = None, workspace: PathLike = "workspace"
-) -> Written:
+) -> ReportFiles:
     """Draw a run's page again from its evidence, and if asked write its tests as JUnit XML."""
     story = Story(read_run(workspace, run))
     chain.refuse_if_broken(story.record.folder)
@@ -43,11 +45,12 @@ def report(
         _write_junit(story, Path(junit))
     with Workspace(story.record.root) as store:
         path = _write(story, Gallery(story, store, afresh=True))
-    return Written(
+    return ReportFiles(
+        status="warn" if story.faults else "pass",
         orchestration_id=story.record.orchestration_id,
         page=path,
         junit=None if junit is None else Path(junit).absolute(),
-        faults=tuple(story.faults),
+        warnings=tuple(story.faults),
     )
 
 

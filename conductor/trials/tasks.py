@@ -3,8 +3,9 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from weatherproof.actors.probes import card
 from weatherproof.actors.probes.jobs import Parcel, pack
-from weatherproof.conductor.probing import Bench, Checks, load_checks, rule_card
+from weatherproof.conductor.probing import Bench, Checks, load_checks
 from weatherproof.conductor.trials.briefing import Briefing
 from weatherproof.schemas.errors import Location, WeatherproofError
 from weatherproof.schemas.text_files import read_bytes, read_text
@@ -70,7 +71,7 @@ def freeze(task: Task, folder: Path) -> FrozenTask:
             raise _unfit(
                 task.id, checks.path, why, "narrow it; or, if that is meant, name the file"
             )
-    briefing = Briefing(task.brief, rule_card(checks), checks.text, name, program, others)
+    briefing = Briefing(task.brief, card.render(checks), checks.text, name, program, others)
     return FrozenTask(task.id, briefing, checks, parcel, hidden, graded, solution)
 
 

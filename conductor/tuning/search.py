@@ -56,7 +56,7 @@ class Search:
         ranked = sorted(gains, key=gains.__getitem__)
         best = ranked.pop() if ranked and gains[ranked[-1]] > _WORTH_A_DUEL else None
         for n in sorted(ranked):
-            self._note(Attempt(options=rivals[n], outcome="no better", speedup=gains[n]))
+            self._note(Attempt(options=rivals[n], outcome="no_better", speedup=gains[n]))
         if best is not None:
             await self._duel(rivals[best])
 
@@ -74,7 +74,7 @@ class Search:
                 break
         leads = found.low > 1 and found.estimate > _WORTH_A_DUEL
         self.leader = rival if leads else self.leader
-        outcome: Outcome = "leads" if leads else "no better"
+        outcome: Outcome = "leads" if leads else "no_better"
         self._note(Attempt(options=rival, outcome=outcome, speedup=found.estimate))
 
     async def confirm(self, rounds: int) -> Speedup | None:

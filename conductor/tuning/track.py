@@ -112,7 +112,7 @@ class SiteTrack:
         code = content_id(*(source[name] for name in sorted(source) if name != _RECORD))
         if self._sources.setdefault((code, node.placement.target.threads), options) is options:
             return source
-        self._note(Attempt(options=options, outcome="same source"))
+        self._note(Attempt(options=options, outcome="same_source"))
         return None
 
     async def time(self, variants: Sequence[Options], rounds: int) -> list[list[float]]:

@@ -44,7 +44,7 @@ def tune(
     parameters: Mapping[str, float | str] | None = None,
     *,
     target: str = DEFAULT_TARGET,
-    budget_sec: float = BUDGET_SEC,
+    budget: float = BUDGET_SEC,
     threads: int | None = None,
     allow_busy: bool = False,
     site: str | None = None,
@@ -59,9 +59,10 @@ def tune(
     """Search for options with which a problem's kernel is faster at one site.
 
     A winner is confirmed on fresh timings, validated, and stored for later runs in the workspace.
-    ``parameters`` are as for ``simulate``. With ``threads``, their number is not searched.
+    ``parameters`` are as for ``simulate``, and ``budget`` is in seconds. With ``threads``, their
+    number is not searched.
     """
-    if not 0 < budget_sec < math.inf:
+    if not 0 < budget < math.inf:
         raise WeatherproofError("usage", "the budget must be a positive number of seconds")
     project = Project(specs)
     root = project.find(spec)
@@ -92,12 +93,12 @@ def tune(
     with Workspace(Path(workspace)) as store:
         node = Node(compile_closure(store, closure)[root.spec_id], placement, None, store.root)
         validating = _cost(_folder(before, root.spec_id))
-        contest = Contest(node, courses, budget_sec, validating, threads, pinned, allow_busy)
+        contest = Contest(node, courses, budget, validating, threads, pinned, allow_busy)
         ledger = Ledger(store, on_event, command="tune", specs=[root.spec_id], targets=[target])
         run_to_end(lambda: contest.conduct(Context(store, ledger, [placement], address=address)))
         found = _conclude(store, contest, before.status, lambda trial: validate(tuning=trial))
     more = {
-        "options": found.winner.options if found.winner else contest.stood,
+        "tuned": found.winner.options if found.winner else contest.stood,
         "workload": contest.workload,
         "attempts": tuple(contest.attempts),
         "unsearched": tuple(contest.unsearched),
@@ -201,7 +202,7 @@ def _conclude(
         compiler=str(node.compiler),
         kernel_id=str(node.compiled.kernel_id),
         binary_id=str(node.binary_id),
-        tuned=datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
+        time=datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
     )
     result = validate(winner)
     folder, meant = _folder(result, node.spec_id), stored.variant(node, leader)

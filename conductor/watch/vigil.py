@@ -222,7 +222,7 @@ class Vigil:
         return WatchReport(
             status=worst([*(finding.status for finding in checks), *unfinished]),
             rows=self.rows,
-            checks=tuple(checks),
+            findings=tuple(checks),
             actions=tuple(self._acts),
             stopped=bool(run and run.stopped),
             interrupted=bool(run and run.interrupted and (ending is None or ending.failure)),

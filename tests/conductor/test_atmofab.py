@@ -23,7 +23,7 @@ def refusal(call, *args):
 
 def test_it_is_listed_and_graphed_without_its_harnesses_or_targets(tree):
     listing = weatherproof.list_specs()
-    own = {e.metadata.spec_id: e.informal for e in listing.specs if e.origin == "project"}
+    own = {e.spec_id: e.informal for e in listing.specs if e.origin == "project"}
     both = ("scheme", "tests")
     assert own == {"cooling1d": both, COMPONENT: both, PROFILE: ()} and not listing.problems
     closure = weatherproof.graph("cooling1d")

@@ -126,7 +126,7 @@ def test_an_emulated_simulation_says_so_and_a_sanitizer_is_heard(empty):
 def test_a_disagreement_is_reported_with_its_place(empty, capsys, own_test):
     """The fault lies beyond the inputs that the reference check draws, so only a peer shows it."""
     compiler("cxx")
-    folder = weatherproof.new("spike", "component")
+    folder = weatherproof.new("spike", kind="component")
     (folder / "controlled_spec.md").write_text(
         "---\nspec_id: spike\nspec_kind: component\nspec_version: 1.0.0\n---\n"
         "```python spec\ndef lifted(q):\n    return q + where(q > 100, sin(q), 0)\n```\n"

@@ -100,4 +100,4 @@ def test_the_command(tmp_path, options, code, said):
     assert result.exception.code == code
     assert said in result.output
     if "--json" in options:
-        assert json.loads(result.stdout)["qualification_version"] == 1
+        assert json.loads(result.stdout)["at_least"] == 100

@@ -317,5 +317,5 @@ def test_a_requirement_that_is_never_evaluated_is_an_error(project):
 )
 def test_tests_that_could_show_nothing_are_refused(empty, kind, judged, reason):
     suite = f"```yaml\ncases: {{a: {{}}}}\ntests: {{only: {{cases: a, {judged}}}}}\n```\n"
-    (weatherproof.new("mine", kind) / "tests.md").write_text(suite)
+    (weatherproof.new("mine", kind=kind) / "tests.md").write_text(suite)
     assert empty.run("mine", "compile").file("mine")["problem"]["reason"] == reason

@@ -380,7 +380,7 @@ def test_notes_say_who_made_them_and_are_chained_too(here):
     assert "entry 3 was cut off" in faults()[0]
     refused("evidence_damaged", learn, "another", run=first)
     assert "restore it" in refused("evidence_damaged", gc, keep_days=0)
-    assert report().faults and "score: unknown" in report().page.read_text()
+    assert report().warnings and "score: unknown" in report().page.read_text()
 
 
 def test_gc_spares_failures_seeds_and_whatever_is_cited(here):

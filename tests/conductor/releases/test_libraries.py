@@ -115,7 +115,7 @@ def test_a_user_s_own_code_is_released_with_both_builds(empty):
 def test_an_adaptive_problem_in_float32_with_awkward_names(empty):
     write_spec(empty.root / "spec", "decay", DECAY, tests=DECAY_TESTS)
     assert empty.run("decay", targets="fortran_cpu_f32").result.status == "pass"
-    release = weatherproof.promote("decay", "fortran_cpu_f32").path
+    release = weatherproof.promote("decay", target="fortran_cpu_f32").path
     header, readme = ((release / name).read_text() for name in ("include/decay.h", "README.md"))
     assert "typedef float decay_real;" in header and "eps [1], which is 1.19209" in header
     assert "eps=" not in readme and "were not run: `finely`" in readme
@@ -134,7 +134,7 @@ def test_a_cuda_release_builds_with_nvcc_and_its_example_runs_when_emulated(empt
         patch.setenv("PATH", f"{toolkit / 'bin'}:{os.environ['PATH']}")
         patch.setenv("CUDA_VISIBLE_DEVICES", "0")
         assert empty.run("smooth", targets="cpp_gpu").result.status == "pass"
-        release = weatherproof.promote("smooth", "cpp_gpu").path
+        release = weatherproof.promote("smooth", target="cpp_gpu").path
 
     modeller, emulator = Modeller(empty.root), toolkit / "emulator"
     sources = f"-x c++ src/kernel.cu example/example.cpp {emulator}/emulator.cpp"

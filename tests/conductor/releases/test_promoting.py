@@ -117,10 +117,10 @@ def test_it_says_what_to_run_until_the_whole_closure_has_passed_every_test(passe
 
 
 def test_it_refuses_what_has_no_library_or_was_never_run(shop):
-    assert "emulated" in refusal("not_certified", "slab", "cpp_gpu_emulated")
-    assert "interpreter" in refusal("usage", "slab", "numpy_cpu")
+    assert "emulated" in refusal("not_certified", "slab", target="cpp_gpu_emulated")
+    assert "interpreter" in refusal("usage", "slab", target="numpy_cpu")
     assert "profile" in refusal("usage", "upwind_euler_1d")
-    assert "--target fortran_cpu_f32" in refusal("not_certified", "slab", "fortran_cpu_f32")
+    assert "--target fortran_cpu_f32" in refusal("not_certified", "slab", target="fortran_cpu_f32")
     assert not (shop.root / "releases").exists()
 
 

@@ -165,7 +165,7 @@ def test_a_moved_workspace_gives_the_same_plots_and_junit(made, moved, tmp_path)
     workspace, run = moved
     written = report(run, workspace=workspace, junit=tmp_path / "ci" / "junit.xml")
     before, after = (Page(path.read_text()) for path in (made[1], written.page))
-    assert not written.faults and before.attributes("path", "d") == after.attributes("path", "d")
+    assert not written.warnings and before.attributes("path", "d") == after.attributes("path", "d")
     suites = ET.parse(written.junit).getroot()
     failed = [(c.get("classname"), c.get("name")) for c in suites.iterfind("*/*/failure/..")]
     assert failed == [(f"cube.{target} at local", "keeps_mass") for target in OPTIONS["targets"]]
@@ -188,9 +188,11 @@ def test_damaged_evidence_costs_only_its_own_plots_and_is_named(moved):
     for states in workspace.glob("pipelines/cube/*/*/runs/*/cases/tight/states.bin"):
         states.write_bytes(states.read_bytes()[::-1])
     written = report(run, workspace=workspace)
-    assert written.faults and all("states.bin: it has changed" in one for one in written.faults)
+    assert written.warnings and all("states.bin: it has changed" in one for one in written.warnings)
     text = Page(written.page.read_text()).text
-    assert written.faults[0] in text and "was stopped by" in text and "converges has order" in text
+    assert (
+        written.warnings[0] in text and "was stopped by" in text and "converges has order" in text
+    )
 
 
 def test_a_fault_in_drawing_loses_no_verdict_and_is_told(here, monkeypatch, caplog):

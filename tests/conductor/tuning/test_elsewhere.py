@@ -20,7 +20,7 @@ def test_variants_are_timed_in_one_allocation(empty, make_sshd, slurm, tmp_path,
     monkeypatch.setitem(space.SEARCHED, "fortran", {"lowering.strip": (128,)})
     events = []
     result = weatherproof.tune(
-        "ring", {"nx": 500}, site="hpc", budget_sec=AMPLE, allow_busy=True, on_event=events.append
+        "ring", {"nx": 500}, site="hpc", budget=AMPLE, allow_busy=True, on_event=events.append
     )
     assert (result.status, result.unsearched) == ("pass", ())
     timed = {key for one in result.attempts if one.speedup for key in one.options}

@@ -69,7 +69,7 @@ def test_the_grid_grows_unless_it_is_set_and_a_column_keeps_its_levels(
         ("heat3d", {"target": "cpp_gpu_emulated"}, "says nothing of a GPU"),
         ("heat3d", {"target": "numpy_cpu"}, "interpreter"),
         ("stepper_euler", {}, "no problem"),
-        ("heat3d", {"budget_sec": float("nan")}, "budget"),
+        ("heat3d", {"budget": float("nan")}, "budget"),
         ("heat3d", {"threads": 0}, "whole number"),
         ("heat3d", {"target": "mine", "threads": 2}, "threads: 1"),
         ("heat3d", {"parameters": {"nxx": 9}}, "not a parameter"),

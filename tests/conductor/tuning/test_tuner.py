@@ -73,7 +73,7 @@ def first_search(rigged, tmp_path_factory):
     root, events = tmp_path_factory.mktemp("tuned") / "project", []
     set_up(root)
     with chdir(root):
-        result = weatherproof.tune("ring", budget_sec=AMPLE, on_event=events.append)
+        result = weatherproof.tune("ring", budget=AMPLE, on_event=events.append)
     (root / "workspace").rename(root.with_name("workspace"))
     return root, result, events
 
@@ -97,14 +97,14 @@ def stored():
 
 def test_the_winner_is_confirmed_validated_and_stored(first_search, tuned):
     _, result, events = first_search
-    assert (result.status, result.options, result.unsearched) == ("pass", STRIP, ())
+    assert (result.status, result.tuned, result.unsearched) == ("pass", STRIP, ())
     assert result.workload.cells == (512,)
     assert result.winner.speedup.low == pytest.approx(2)
     assert [(one.options, one.outcome) for one in result.attempts] == [
-        ({"threads": 2}, "no better"),
+        ({"threads": 2}, "no_better"),
         (STRIP, "leads"),
-        ({"lowering.rows": 8, **STRIP}, "same source"),
-        ({**STRIP, "threads": 2}, "no better"),
+        ({"lowering.rows": 8, **STRIP}, "same_source"),
+        ({**STRIP, "threads": 2}, "no_better"),
     ]
     jobs = [(e.event, e.kind, e.case) for e in events if e.event in ("job_started", "job_finished")]
     for n in (n for n, job in enumerate(jobs) if job == ("job_started", "run", "timing")):
@@ -179,22 +179,22 @@ def test_a_search_that_is_refused_cut_short_or_interrupted_changes_nothing(tuned
     with monkeypatch.context() as patch:
         patch.setattr(racing, "foreign_cores", lambda *counts: 1.5)
         with pytest.raises(weatherproof.WeatherproofError, match=r"using 1\.5 cores"):
-            weatherproof.tune("ring", budget_sec=AMPLE)
+            weatherproof.tune("ring", budget=AMPLE)
 
     async def for_ever(*_):
         await asyncio.Event().wait()
 
     with monkeypatch.context() as patch:
         patch.setattr(track.SiteTrack, "begin", for_ever)
-        late = weatherproof.tune("ring", budget_sec=0.5)
-    assert (late.status, late.options, late.winner) == ("warn", STRIP, None)
+        late = weatherproof.tune("ring", budget=0.5)
+    assert (late.status, late.tuned, late.winner) == ("warn", STRIP, None)
 
     def interrupt(event):
         if event.event == "search_started":
             signal.raise_signal(signal.SIGINT)
 
     with pytest.raises(KeyboardInterrupt):
-        weatherproof.tune("ring", budget_sec=AMPLE, on_event=interrupt)
+        weatherproof.tune("ring", budget=AMPLE, on_event=interrupt)
     assert stored() == before
 
 
@@ -218,7 +218,7 @@ def test_a_wrong_variant_cannot_win(tuned, monkeypatch, wrong, status, words):
     command("--forget")
     monkeypatch.setattr(producing, "write", miswritten)
     monkeypatch.setitem(space.SEARCHED, "fortran", {"lowering.band": (16,)})
-    result = weatherproof.tune("ring", budget_sec=AMPLE, threads=1)
+    result = weatherproof.tune("ring", budget=AMPLE, threads=1)
     assert (result.status, result.winner, stored()) == (status, None, [])
     assert words in f"{result.message} {result.attempts}"
 
@@ -234,7 +234,7 @@ def test_the_critics_judge_each_variant_on_the_timed_case(tuned, monkeypatch):
 
     command("--forget")
     monkeypatch.setattr(track.SiteTrack, "_race", blown_up)
-    result = weatherproof.tune("ring", budget_sec=AMPLE, threads=1)
+    result = weatherproof.tune("ring", budget=AMPLE, threads=1)
     assert [one.options for one in result.attempts if one.outcome == "rejected"] == [STRIP]
 
 

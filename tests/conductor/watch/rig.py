@@ -42,7 +42,7 @@ def acts(report):
 
 
 def troubles(report):
-    return [finding.message for finding in report.checks if finding.status == "error"]
+    return [finding.message for finding in report.findings if finding.status == "error"]
 
 
 def among(processes, words):

@@ -124,7 +124,7 @@ def test_a_wrapper_that_dies_does_not_leave_its_model_running():
 
 def test_a_stop_file_that_cannot_be_made_leads_straight_to_a_signal():
     report = watch(spec(stop={"file": "no/STOP", "grace_sec": 600}), bash(LEAKING, FOR_EVER))
-    assert report.exit_code == 143 and "no/STOP" in report.checks[1].message
+    assert report.exit_code == 143 and "no/STOP" in report.findings[1].message
 
 
 def test_notify_gets_the_finding_and_its_arguments_untouched():

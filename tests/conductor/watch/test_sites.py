@@ -132,7 +132,7 @@ def test_at_a_site_the_model_runs_to_its_end_when_the_link_is_cut(
 ):
     monkeypatch.setattr(host, "_PAUSES_SEC", (0.01,))
     report = watch(MASS, ring(10, "go"), site="hpc", folder=folder, on_event=lambda _: hpc.kill())
-    assert report.status == "error" and f"--job {report.job}" in report.checks[0].remediation_hint
+    assert report.status == "error" and f"--job {report.job}" in report.findings[0].remediation_hint
     holds(report.output, "\n5,")
     Path("go").touch()
     eventually(lambda: not slurm.jobs())
