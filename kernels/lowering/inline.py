@@ -196,7 +196,8 @@ class _Inliner:
                 term = made[0].term
                 term.called = term.called or node.name
                 term.directions.add(function.direction)
-                if term.store and term.store.producer and isinstance(node, Result):
+                is_new = self.stages is None or term.store not in self.made.values()
+                if term.store and term.store.producer and isinstance(node, Result) and is_new:
                     term.store.name = node.name
             values.append(made)
         return [values[result][0] for result in function.results]

@@ -140,6 +140,7 @@ class _Scheduler:
         handed_on = {}
         values = [write.value for writes in nests.values() for write in writes]
         free = may_be_free(values, self.options)
+        stages = {v.term for v in values if v.term.args and not self.options.fuse_stages}
         for term in reversed(beneath(values)):
             (phase, over), _ = min(wanted[term])
             later = {(points, at) for (its, points), at in wanted[term] if its > phase}
@@ -147,7 +148,7 @@ class _Scheduler:
             if (
                 len(later) == 1
                 and whole
-                and term.cost > self.options.threshold
+                and (term.cost > self.options.threshold or term in stages)
                 and not term.logical
                 and term not in free
             ):

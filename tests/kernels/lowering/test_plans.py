@@ -39,9 +39,12 @@ def test_what_is_kept_follows_from_what_it_saves():
 
 
 def test_stages_can_be_given_a_nest_each():
-    plan = plan_of(library("shallow_water2d_flat"), fuse_stages=False)
-    assert len(nests(plan)) == 2 and plan.halo == (1, 1, 0)
-    assert work(plan)["sqrt"] == 2
+    scheme = library("shallow_water2d_flat")
+    plan = plan_of(scheme, fuse_stages=False)
+    assert len(nests(plan)) == 2 and work(plan)["sqrt"] == 2
+    plain = plan_of(scheme, fuse_stages=False, store_above=10**6, fuse_below=0)
+    assert [len(nest.passes) for nest in nests(plain)] == [1, 1] and work(plain)["sqrt"] == 5 + 5
+    assert plain.halo == (1, 1, 0)
 
 
 def test_without_rolling_a_buffer_holds_a_whole_smaller_tile():
