@@ -92,8 +92,10 @@ def read(untuned: "Node", path: Path) -> Tuning:
 def tuned(node: "Node") -> "Node":
     """The node with the options that won for its kernel, tools and processors; if any did."""
     tuning = node.placement.tuning
-    if tuning is True and path_of(node).exists():
+    if not isinstance(tuning, Tuning):
+        if not (tuning and path_of(node).exists()):
+            return node
         tuning = read(node, path_of(node))
-    if isinstance(tuning, bool) or tuning.spec_id != node.spec_id or lapsed(node, tuning):
+    if tuning.spec_id != node.spec_id or lapsed(node, tuning):
         return node
     return variant(node, tuning.options)
