@@ -5,8 +5,8 @@ import os
 from contextlib import suppress
 from typing import Any
 
-from weatherproof.cluster.gpu import CHOOSING_VARIABLES
 from weatherproof.cluster.lease import open_lease
+from weatherproof.cluster.tools.gpu import CHOOSING_VARIABLES
 from weatherproof.schemas.errors import WeatherproofError
 from weatherproof.schemas.jobs import Job, JobResult, Machine
 from weatherproof.schemas.sites import Site

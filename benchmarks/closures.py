@@ -26,11 +26,11 @@ import psutil
 from scoring import score
 
 import weatherproof
-from weatherproof.conductor.ledger import Ledger
-from weatherproof.conductor.orchestration import Options
-from weatherproof.conductor.project import Project
+from weatherproof.conductor.phases.orchestration import Options
+from weatherproof.conductor.planning.project import Project
 from weatherproof.conductor.running import request_for
-from weatherproof.conductor.workspace import Workspace
+from weatherproof.conductor.store.ledger import Ledger
+from weatherproof.conductor.store.workspace import Workspace
 
 COMMAND = Path(sys.executable).with_name("weatherproof")
 QUICK = {"sites": {"local": {"toolchains": {"quick": {"flags": ["-O0", "-ffp-contract=off"]}}}}}

@@ -13,9 +13,9 @@ from pathlib import Path
 import numpy as np
 
 import weatherproof
-from weatherproof.conductor.catalog import LIBRARY
-from weatherproof.conductor.closure import resolve
-from weatherproof.conductor.project import DEFAULT_TARGET, Project
+from weatherproof.conductor.planning.catalog import LIBRARY
+from weatherproof.conductor.planning.closure import resolve
+from weatherproof.conductor.planning.project import DEFAULT_TARGET, Project
 from weatherproof.conductor.simulating import case_from
 from weatherproof.kernels.cases import prepare
 from weatherproof.kernels.fortran.backend import ENVIRONMENT

@@ -21,7 +21,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import weatherproof
-from weatherproof.conductor.catalog import LIBRARY
+from weatherproof.conductor.planning.catalog import LIBRARY
 from weatherproof.kernels.reading import read_spec
 from weatherproof.kernels.reading.markdown import YAML_WORDS, Page
 

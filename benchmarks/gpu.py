@@ -22,9 +22,9 @@ import cupy
 import numpy as np
 from peer_kernels import with_cupy
 
-from weatherproof.cluster.cuda import environment_for
-from weatherproof.conductor.closure import resolve
-from weatherproof.conductor.project import Project
+from weatherproof.cluster.tools.cuda import environment_for
+from weatherproof.conductor.planning.closure import resolve
+from weatherproof.conductor.planning.project import Project
 from weatherproof.kernels import protocol
 from weatherproof.kernels.backend import Toolbox
 from weatherproof.kernels.cases import prepare

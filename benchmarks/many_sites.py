@@ -17,10 +17,10 @@ from scoring import score
 from watching import stop_latency
 
 from weatherproof.cluster.probe import probe
-from weatherproof.conductor.crew import Crew
-from weatherproof.conductor.dispatch import Dispatcher
-from weatherproof.conductor.ledger import Ledger
-from weatherproof.conductor.workspace import Workspace
+from weatherproof.conductor.sites.crew import Crew
+from weatherproof.conductor.sites.dispatch import Dispatcher
+from weatherproof.conductor.store.ledger import Ledger
+from weatherproof.conductor.store.workspace import Workspace
 from weatherproof.schemas.jobs import Job
 from weatherproof.schemas.sites import Site
 

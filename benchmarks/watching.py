@@ -13,8 +13,8 @@ from threading import Event
 import psutil
 
 import weatherproof
-from weatherproof.conductor.closure import resolve
-from weatherproof.conductor.project import Project
+from weatherproof.conductor.planning.closure import resolve
+from weatherproof.conductor.planning.project import Project
 from weatherproof.conductor.simulating import case_from
 from weatherproof.kernels.cases import prepare
 from weatherproof.kernels.fortran.backend import ENVIRONMENT

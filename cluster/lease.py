@@ -105,7 +105,7 @@ def open_lease(name: str, site: Site, *, claim: str = "") -> Lease:
     require_supported(name, site)
     # Each of these builds on this module, and some are slow to import.
     if site.transport == "ray":
-        from weatherproof.cluster.ray_lease import RayLease
+        from weatherproof.cluster.nodes.lease import RayLease
 
         return RayLease(name, site)
     if site.is_local:

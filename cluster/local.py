@@ -12,12 +12,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
-from weatherproof.cluster import gpu
 from weatherproof.cluster.admission import RuntimeLease
 from weatherproof.cluster.command import SPAWNING, Cancellation, Limits, Outcome, run_command
 from weatherproof.cluster.process_tree import remove_folder
 from weatherproof.cluster.runtime import Node, Runtime, describe_cpu, folder_trouble
 from weatherproof.cluster.sandbox import find_sandbox
+from weatherproof.cluster.tools import gpu
 from weatherproof.cluster.watchdog import WatchedFolder
 from weatherproof.schemas.jobs import Gpu, Machine
 from weatherproof.schemas.sites import Site, usable_cores

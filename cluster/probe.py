@@ -5,11 +5,11 @@ import sys
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-from weatherproof.cluster.compiler_search import Search
-from weatherproof.cluster.cuda import find_cuda, require_cuda
-from weatherproof.cluster.cxx import find_cxx, require_cxx
-from weatherproof.cluster.fortran import find_fortran, require_fortran
 from weatherproof.cluster.lease import open_lease
+from weatherproof.cluster.tools.cuda import find_cuda, require_cuda
+from weatherproof.cluster.tools.cxx import find_cxx, require_cxx
+from weatherproof.cluster.tools.fortran import find_fortran, require_fortran
+from weatherproof.cluster.tools.search import Search
 from weatherproof.schemas.errors import Problem, WeatherproofError
 from weatherproof.schemas.jobs import Compiler, Fingerprint, Language
 from weatherproof.schemas.sites import LOCAL, Site

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from weatherproof.cluster.command import Outcome
-from weatherproof.cluster.gpu import CHOOSING_VARIABLES
+from weatherproof.cluster.tools.gpu import CHOOSING_VARIABLES
 from weatherproof.schemas.errors import WeatherproofError
 from weatherproof.schemas.jobs import Job
 from weatherproof.schemas.sites import Toolchain

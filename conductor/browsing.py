@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Literal
 
-from weatherproof.conductor.catalog import Catalog, Entry, Origin
-from weatherproof.conductor.closure import resolve
-from weatherproof.conductor.compiling import dependency_graph
-from weatherproof.conductor.project import PathLike, Project
+from weatherproof.conductor.planning.catalog import Catalog, Entry, Origin
+from weatherproof.conductor.planning.closure import resolve
+from weatherproof.conductor.planning.compiling import dependency_graph
+from weatherproof.conductor.planning.project import PathLike, Project
 from weatherproof.schemas.artifacts import GraphNode
 from weatherproof.schemas.base import Model
 from weatherproof.schemas.errors import Problem, WeatherproofError

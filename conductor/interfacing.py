@@ -4,8 +4,8 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from weatherproof.conductor.closure import resolve
-from weatherproof.conductor.project import DEFAULT_TARGET, PathLike, Project
+from weatherproof.conductor.planning.closure import resolve
+from weatherproof.conductor.planning.project import DEFAULT_TARGET, PathLike, Project
 from weatherproof.conductor.prose.stored import refuse_unaccepted
 from weatherproof.kernels.external.describing import describe
 from weatherproof.kernels.language.compiler import compile_spec

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from weatherproof.conductor.blocking import run_to_end
-from weatherproof.conductor.certificates import Certificate
-from weatherproof.conductor.producing import COMMAND_LOG
-from weatherproof.conductor.workspace import Workspace, ids_of, read_checked, read_record
+from weatherproof.conductor.phases.producing import COMMAND_LOG
+from weatherproof.conductor.store.certificates import Certificate
+from weatherproof.conductor.store.workspace import Workspace, ids_of, read_checked, read_record
 from weatherproof.kernels.fortran import backend
 from weatherproof.schemas.artifacts import BinaryMeta
 from weatherproof.schemas.compilers import identify

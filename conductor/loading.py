@@ -8,14 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from weatherproof.conductor.certificates import Certificate, certify
-from weatherproof.conductor.closure import resolve
-from weatherproof.conductor.compiling import kernel_id
-from weatherproof.conductor.ledger import Listener
 from weatherproof.conductor.libraries import library
-from weatherproof.conductor.project import DEFAULT_TARGET, PathLike, Placement, Project, absolute
+from weatherproof.conductor.planning.closure import resolve
+from weatherproof.conductor.planning.compiling import kernel_id
+from weatherproof.conductor.planning.project import (
+    DEFAULT_TARGET,
+    PathLike,
+    Placement,
+    Project,
+    absolute,
+)
 from weatherproof.conductor.prose.stored import formal_closure
 from weatherproof.conductor.simulating import case_from
+from weatherproof.conductor.store.certificates import Certificate, certify
+from weatherproof.conductor.store.ledger import Listener
 from weatherproof.kernels.cases import Prepared, SetupGuardError, prepare
 from weatherproof.kernels.fortran.loading import FortranKernel
 from weatherproof.kernels.language.compiler import compile_spec

@@ -118,7 +118,7 @@ async def at_site(
     place = (known if site or LOCAL in known.sites else Sites()).site(name)
     with ExitStack() as stack:
         if place.transport == "ray":
-            from weatherproof.cluster.engine import open_engine
+            from weatherproof.cluster.engine.session import open_engine
 
             engine = open_engine(address=address or "default", dashboard=False, workers=0)
             stack.callback(engine.stop)

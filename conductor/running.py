@@ -9,19 +9,19 @@ from typing import Literal, get_args
 
 from weatherproof.conductor.advisory.choosing import choose_judge
 from weatherproof.conductor.blocking import run_to_end
-from weatherproof.conductor.campaign import conduct
-from weatherproof.conductor.closure import resolve
-from weatherproof.conductor.context import Context
 from weatherproof.conductor.leaves.models import Models
-from weatherproof.conductor.ledger import Ledger, Listener
-from weatherproof.conductor.orchestration import Options
 from weatherproof.conductor.paper.model import choose_model
-from weatherproof.conductor.project import PathLike, Placement, Project
+from weatherproof.conductor.phases.campaign import conduct
+from weatherproof.conductor.phases.context import Context
+from weatherproof.conductor.phases.orchestration import Options
+from weatherproof.conductor.planning.closure import resolve
+from weatherproof.conductor.planning.project import PathLike, Placement, Project
+from weatherproof.conductor.planning.settling import Request
+from weatherproof.conductor.planning.sources import read_offers
 from weatherproof.conductor.releases.shelf import Shelf
 from weatherproof.conductor.report.publishing import page_writer
-from weatherproof.conductor.settling import Request
-from weatherproof.conductor.sources import read_offers
-from weatherproof.conductor.workspace import Workspace
+from weatherproof.conductor.store.ledger import Ledger, Listener
+from weatherproof.conductor.store.workspace import Workspace
 from weatherproof.schemas.errors import WeatherproofError, near_miss
 from weatherproof.schemas.specs import DEFAULT_LEVEL, Level, Spec
 from weatherproof.schemas.tuning import Tuning

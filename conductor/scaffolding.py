@@ -4,8 +4,8 @@ import os
 from pathlib import Path
 from typing import Literal
 
-from weatherproof.conductor.catalog import Catalog
-from weatherproof.conductor.project import DEFAULT_SPECS, PathLike
+from weatherproof.conductor.planning.catalog import Catalog
+from weatherproof.conductor.planning.project import DEFAULT_SPECS, PathLike
 from weatherproof.kernels.reading.metadata import SPEC_ID
 from weatherproof.schemas.errors import Location, WeatherproofError, near_miss
 

@@ -6,26 +6,28 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from weatherproof.conductor import evidence, netcdf, preflight, producing
+from weatherproof.conductor import netcdf
 from weatherproof.conductor.blocking import run_to_end
-from weatherproof.conductor.closure import resolve
-from weatherproof.conductor.compiling import compile_closure, source_needed
-from weatherproof.conductor.context import Context
-from weatherproof.conductor.driving import on_the_real_machine
 from weatherproof.conductor.judging.observation import Observation, observe, refused
-from weatherproof.conductor.ledger import Ledger, Listener
-from weatherproof.conductor.plan import Node
-from weatherproof.conductor.project import DEFAULT_TARGET, PathLike, Project, absolute
-from weatherproof.conductor.prose.stored import formal_closure
-from weatherproof.conductor.sources import (
+from weatherproof.conductor.phases import evidence, producing
+from weatherproof.conductor.phases.context import Context
+from weatherproof.conductor.phases.driving import on_the_real_machine
+from weatherproof.conductor.planning.closure import resolve
+from weatherproof.conductor.planning.compiling import compile_closure, source_needed
+from weatherproof.conductor.planning.plan import Node
+from weatherproof.conductor.planning.project import DEFAULT_TARGET, PathLike, Project, absolute
+from weatherproof.conductor.planning.sources import (
     lacks,
     read_offers,
     require_called,
     supplied_to,
     takes_source,
 )
+from weatherproof.conductor.prose.stored import formal_closure
+from weatherproof.conductor.sites import preflight
+from weatherproof.conductor.store.ledger import Ledger, Listener
+from weatherproof.conductor.store.workspace import Workspace
 from weatherproof.conductor.tuning.stored import tuned
-from weatherproof.conductor.workspace import Workspace
 from weatherproof.kernels.cases import MAX_STEPS, Prepared, SetupGuardError, prepare
 from weatherproof.kernels.language.compiler import compile_spec
 from weatherproof.kernels.narrowing import narrowed

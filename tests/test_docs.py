@@ -15,8 +15,8 @@ import pytest
 import typer.main
 
 import weatherproof
-from weatherproof.conductor.catalog import LIBRARY, Catalog
 from weatherproof.conductor.cli import app
+from weatherproof.conductor.planning.catalog import LIBRARY, Catalog
 from weatherproof.kernels.cuda import backend as cuda
 from weatherproof.schemas.events import Event
 from weatherproof.schemas.sites import Site, Toolchain

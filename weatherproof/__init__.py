@@ -21,7 +21,6 @@ if TYPE_CHECKING:
         claim_match,
         figure_diff,
     )
-    from weatherproof.conductor.clustering import ray_cluster
     from weatherproof.conductor.integrity.notes import audit, learn
     from weatherproof.conductor.integrity.pruning import gc
     from weatherproof.conductor.integrity.verifying import verify
@@ -35,9 +34,10 @@ if TYPE_CHECKING:
     from weatherproof.conductor.running import run
     from weatherproof.conductor.scaffolding import new
     from weatherproof.conductor.simulating import Simulation, simulate
-    from weatherproof.conductor.submissions import Submission, jobs
-    from weatherproof.conductor.submitting import submit
-    from weatherproof.conductor.surveying import SiteSurvey, probe_sites
+    from weatherproof.conductor.sites.clustering import ray_cluster
+    from weatherproof.conductor.sites.surveying import SiteSurvey, probe_sites
+    from weatherproof.conductor.submissions.following import Submission, jobs
+    from weatherproof.conductor.submissions.submitting import submit
     from weatherproof.conductor.tuning.tuner import tune
     from weatherproof.conductor.watch.watching import watch
     from weatherproof.kernels.loaded import Kernel, State
@@ -139,10 +139,10 @@ _HOMES = {
     "ReportFiles": "conductor.report.publishing",
     "RunResult": "schemas.verdicts",
     "Simulation": "conductor.simulating",
-    "SiteSurvey": "conductor.surveying",
+    "SiteSurvey": "conductor.sites.surveying",
     "SpecListing": "conductor.browsing",
     "State": "kernels.loaded",
-    "Submission": "conductor.submissions",
+    "Submission": "conductor.submissions.following",
     "TuneResult": "schemas.tuning",
     "Verification": "schemas.integrity",
     "WatchReport": "schemas.watch_reports",
@@ -161,22 +161,22 @@ _HOMES = {
     "gc": "conductor.integrity.pruning",
     "graph": "conductor.browsing",
     "interface": "conductor.interfacing",
-    "jobs": "conductor.submissions",
+    "jobs": "conductor.submissions.following",
     "learn": "conductor.integrity.notes",
     "list_specs": "conductor.browsing",
     "load": "conductor.loading",
     "new": "conductor.scaffolding",
     "probe": "conductor.probing",
-    "probe_sites": "conductor.surveying",
+    "probe_sites": "conductor.sites.surveying",
     "promote": "conductor.releases.promoting",
     "qualify": "conductor.qualifying.specs",
-    "ray_cluster": "conductor.clustering",
+    "ray_cluster": "conductor.sites.clustering",
     "register_critic": "actors.critics.own",
     "report": "conductor.report.publishing",
     "rule_card": "conductor.probing",
     "run": "conductor.running",
     "simulate": "conductor.simulating",
-    "submit": "conductor.submitting",
+    "submit": "conductor.submissions.submitting",
     "tune": "conductor.tuning.tuner",
     "verify": "conductor.integrity.verifying",
     "watch": "conductor.watch.watching",

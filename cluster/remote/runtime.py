@@ -7,7 +7,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
-from weatherproof.cluster import gpu
 from weatherproof.cluster.command import Limits, Outcome
 from weatherproof.cluster.remote.agent import Agent
 from weatherproof.cluster.runtime import Node, Runtime, describe_cpu
@@ -20,6 +19,7 @@ from weatherproof.cluster.sandbox import (
 )
 from weatherproof.cluster.schedulers.scheduler import Scheduler
 from weatherproof.cluster.toolchain import read_variables
+from weatherproof.cluster.tools import gpu
 from weatherproof.schemas.errors import WeatherproofError
 from weatherproof.schemas.jobs import KILLED, Gpu, Machine
 from weatherproof.schemas.sites import Site

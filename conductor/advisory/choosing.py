@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from weatherproof.actors.leaves.prompting import load_prompt
-from weatherproof.conductor.compiling import Compiled
 from weatherproof.conductor.leaves.models import Models
+from weatherproof.conductor.planning.compiling import Compiled
 from weatherproof.schemas.base import content_id
 from weatherproof.schemas.specs import Spec
 from weatherproof.schemas.text_files import read_text

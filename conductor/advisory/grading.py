@@ -2,7 +2,7 @@
 
 import math
 
-from weatherproof.conductor.verdicts import Outcome
+from weatherproof.conductor.store.verdicts import Outcome
 from weatherproof.schemas.advice import Citation, GradedRemark, Opinion, Remark
 from weatherproof.schemas.base import Model
 from weatherproof.schemas.verdicts import Status, TestStatus

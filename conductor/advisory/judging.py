@@ -6,9 +6,9 @@ from textwrap import shorten
 from weatherproof.actors.leaves.prompting import load_prompt
 from weatherproof.conductor.advisory.choosing import PROMPT
 from weatherproof.conductor.advisory.grading import grade, results_of
-from weatherproof.conductor.context import Context
-from weatherproof.conductor.plan import Node
-from weatherproof.conductor.verdicts import Outcome
+from weatherproof.conductor.phases.context import Context
+from weatherproof.conductor.planning.plan import Node
+from weatherproof.conductor.store.verdicts import Outcome
 from weatherproof.schemas.advice import Opinion, SemanticReview
 from weatherproof.schemas.errors import WeatherproofError
 from weatherproof.schemas.findings import Finding

@@ -38,7 +38,7 @@ def command(
     allow_warn: shared.AllowWarn = False,
     as_json: shared.Json = False,
 ) -> NoReturn:
-    from weatherproof.conductor.qualifying_checks import qualify_checks
+    from weatherproof.conductor.qualifying.checks import qualify_checks
 
     with shared.refusing(as_json=as_json):
         result = qualify_checks(

@@ -12,7 +12,7 @@ from weatherproof.conductor.commands.view import badge
 from weatherproof.schemas.verdicts import exit_code
 
 if TYPE_CHECKING:
-    from weatherproof.conductor.surveying import SiteReport, ToolchainReport
+    from weatherproof.conductor.sites.surveying import SiteReport, ToolchainReport
 
 
 def command(

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
-from weatherproof.conductor.workspace import Workspace, damaged, read_bytes, read_record
+from weatherproof.conductor.store.workspace import Workspace, damaged, read_bytes, read_record
 from weatherproof.schemas.base import Model
 from weatherproof.schemas.integrity import Anchor
 

@@ -8,7 +8,7 @@ from filelock import FileLock
 
 from weatherproof.conductor.integrity import chain, reading
 from weatherproof.conductor.integrity.verifying import verify
-from weatherproof.conductor.workspace import NOTES, Workspace
+from weatherproof.conductor.store.workspace import NOTES, Workspace
 from weatherproof.schemas.errors import WeatherproofError
 from weatherproof.schemas.integrity import BEST_RATING, Anchor, Audit, Insight
 

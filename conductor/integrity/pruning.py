@@ -9,9 +9,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from weatherproof.conductor.integrity import chain, reading
-from weatherproof.conductor.plan import RIVAL
+from weatherproof.conductor.planning.plan import RIVAL
 from weatherproof.conductor.releases.shelf import Shelf
-from weatherproof.conductor.workspace import RELEASED, Workspace, read_bytes, read_record
+from weatherproof.conductor.store.workspace import RELEASED, Workspace, read_bytes, read_record
 from weatherproof.schemas.artifacts import BinaryMeta, CaseMeta, Lineage
 from weatherproof.schemas.errors import WeatherproofError
 from weatherproof.schemas.events import DataWritten, NodeFinished, VerdictStored

@@ -11,7 +11,12 @@ from typing import Annotated, TypeVar
 from pydantic import Field, TypeAdapter, ValidationError
 
 from weatherproof.conductor.integrity import chain
-from weatherproof.conductor.workspace import NOTES, damaged, read_record, refuse_a_newer_format
+from weatherproof.conductor.store.workspace import (
+    NOTES,
+    damaged,
+    read_record,
+    refuse_a_newer_format,
+)
 from weatherproof.schemas.artifacts import OrchestrationMeta, WorkspaceMeta
 from weatherproof.schemas.errors import Location, WeatherproofError
 from weatherproof.schemas.events import (

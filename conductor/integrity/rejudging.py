@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from weatherproof.conductor.blocking import run_to_end
-from weatherproof.conductor.compiling import read_ir
 from weatherproof.conductor.integrity import gates
 from weatherproof.conductor.integrity.replaying import judge_again
-from weatherproof.conductor.workspace import read_record
+from weatherproof.conductor.planning.compiling import read_ir
+from weatherproof.conductor.store.workspace import read_record
 from weatherproof.kernels.narrowing import narrowed
 from weatherproof.schemas.events import Event
 from weatherproof.schemas.findings import Finding

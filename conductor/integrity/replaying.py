@@ -9,21 +9,21 @@ from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
-from weatherproof.conductor import evidence
-from weatherproof.conductor.compiling import Compiled
-from weatherproof.conductor.context import Context
 from weatherproof.conductor.judging import comparison, regression, requirements, speed
 from weatherproof.conductor.judging.checked import Screening
 from weatherproof.conductor.judging.observation import Observation, refused
 from weatherproof.conductor.paper.desk import Desk, Question
 from weatherproof.conductor.paper.measuring import keeping_history
 from weatherproof.conductor.paper.review import FIGURES, Review
-from weatherproof.conductor.plan import Node
-from weatherproof.conductor.project import Placement
+from weatherproof.conductor.phases import evidence
+from weatherproof.conductor.phases.context import Context
+from weatherproof.conductor.phases.validating import UNWRITTEN
+from weatherproof.conductor.planning.compiling import Compiled
+from weatherproof.conductor.planning.plan import Node
+from weatherproof.conductor.planning.project import Placement
+from weatherproof.conductor.planning.sources import Supplied
 from weatherproof.conductor.releases.shelf import RECORD, Baseline
-from weatherproof.conductor.sources import Supplied
-from weatherproof.conductor.validating import UNWRITTEN
-from weatherproof.conductor.workspace import Content, Workspace, read_bytes, read_record
+from weatherproof.conductor.store.workspace import Content, Workspace, read_bytes, read_record
 from weatherproof.kernels.cases import Prepared, SetupGuardError, prepare
 from weatherproof.kernels.external.folder import Sources
 from weatherproof.kernels.narrowing import narrowed

@@ -6,8 +6,8 @@ from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
-from weatherproof.conductor.plan import Node
-from weatherproof.conductor.workspace import Content, as_bytes, ids_of
+from weatherproof.conductor.planning.plan import Node
+from weatherproof.conductor.store.workspace import Content, as_bytes, ids_of
 from weatherproof.schemas.base import content_id
 from weatherproof.schemas.events import Command, JobFinished, TestsFixed
 from weatherproof.schemas.jobs import Job, JobResult

@@ -7,11 +7,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from weatherproof.conductor.identity import JUDGE, code_id
 from weatherproof.conductor.integrity import chain, reading
 from weatherproof.conductor.integrity.reading import Record
 from weatherproof.conductor.integrity.sealing import host_id
-from weatherproof.conductor.workspace import NOTES, read_bytes, read_record
+from weatherproof.conductor.planning.identity import JUDGE, code_id
+from weatherproof.conductor.store.workspace import NOTES, read_bytes, read_record
 from weatherproof.schemas.artifacts import BinaryMeta
 from weatherproof.schemas.base import content_id
 from weatherproof.schemas.errors import Location, WeatherproofError

@@ -3,9 +3,9 @@
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import Protocol
 
-from weatherproof.conductor.context import Context
 from weatherproof.conductor.judging.observation import Observation
-from weatherproof.conductor.plan import Node
+from weatherproof.conductor.phases.context import Context
+from weatherproof.conductor.planning.plan import Node
 from weatherproof.kernels.cases import Prepared
 from weatherproof.schemas.errors import Problem
 from weatherproof.schemas.findings import Finding

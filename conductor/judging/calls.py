@@ -14,7 +14,7 @@ from weatherproof.conductor.judging.agreement import TOLERANCE
 from weatherproof.conductor.judging.bench import Bench, conclude
 from weatherproof.conductor.judging.draws import single_steps
 from weatherproof.conductor.judging.observation import Observation, point
-from weatherproof.conductor.verdicts import remember_failed_seed
+from weatherproof.conductor.store.verdicts import remember_failed_seed
 from weatherproof.kernels.cases import Prepared
 from weatherproof.kernels.protocol import Snapshot
 from weatherproof.kernels.reference.setup import Start

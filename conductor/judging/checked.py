@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from weatherproof.conductor.judging import faults
 from weatherproof.conductor.judging.bench import conclude
 from weatherproof.conductor.judging.observation import Observation
-from weatherproof.conductor.plan import Node
+from weatherproof.conductor.planning.plan import Node
 from weatherproof.kernels.cases import Prepared
 from weatherproof.schemas.findings import Finding
 from weatherproof.schemas.verdicts import TestVerdict

@@ -17,7 +17,7 @@ from weatherproof.conductor.judging.agreement import TOLERANCE
 from weatherproof.conductor.judging.bench import Bench, conclude
 from weatherproof.conductor.judging.draws import HINT, single_steps
 from weatherproof.conductor.judging.observation import Observation, point
-from weatherproof.conductor.verdicts import remember_failed_seed
+from weatherproof.conductor.store.verdicts import remember_failed_seed
 from weatherproof.kernels.cases import Prepared
 from weatherproof.kernels.protocol import shapes
 from weatherproof.kernels.reference.layout import Array

@@ -6,8 +6,8 @@ from weatherproof.conductor.judging import agreement, unreferenced
 from weatherproof.conductor.judging.bench import Bench, conclude
 from weatherproof.conductor.judging.draws import Draw, draws
 from weatherproof.conductor.judging.observation import Observation
-from weatherproof.conductor.plan import Node
-from weatherproof.conductor.verdicts import remember_failed_seed
+from weatherproof.conductor.planning.plan import Node
+from weatherproof.conductor.store.verdicts import remember_failed_seed
 from weatherproof.kernels.lowering.record import RECORD, swept_grid
 from weatherproof.schemas.errors import Problem, WeatherproofError
 from weatherproof.schemas.findings import Finding

@@ -8,13 +8,13 @@ from pathlib import Path
 from weatherproof.actors.critics.panel import Panel
 from weatherproof.conductor.judging.bench import Bench, conclude
 from weatherproof.conductor.judging.observation import Observation
-from weatherproof.conductor.producing import read_binary
+from weatherproof.conductor.phases.producing import read_binary
 from weatherproof.conductor.releases import timing
 from weatherproof.conductor.releases.shelf import Baseline
+from weatherproof.conductor.store.verdicts import read_source_meta
+from weatherproof.conductor.store.workspace import as_bytes, read_checked, read_record
 from weatherproof.conductor.tuning.racing import Lane, race
 from weatherproof.conductor.tuning.statistics import speedup
-from weatherproof.conductor.verdicts import read_source_meta
-from weatherproof.conductor.workspace import as_bytes, read_checked, read_record
 from weatherproof.kernels.backend import Files, backend_for
 from weatherproof.kernels.cases import prepare
 from weatherproof.kernels.protocol import encode_case

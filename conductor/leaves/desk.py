@@ -15,12 +15,12 @@ from weatherproof.actors.leaves import asking
 from weatherproof.actors.leaves.asking import Reply
 from weatherproof.actors.leaves.prompting import Prompt
 from weatherproof.actors.leaves.request import Content, Request, read_key
-from weatherproof.conductor.crew import LEAF, Crew
 from weatherproof.conductor.leaves.budget import Purse
 from weatherproof.conductor.leaves.models import Models
 from weatherproof.conductor.leaves.records import Records
-from weatherproof.conductor.ledger import Ledger
-from weatherproof.conductor.workspace import Workspace, ids_of
+from weatherproof.conductor.sites.crew import LEAF, Crew
+from weatherproof.conductor.store.ledger import Ledger
+from weatherproof.conductor.store.workspace import Workspace, ids_of
 from weatherproof.schemas.errors import Problem, WeatherproofError
 from weatherproof.schemas.events import LeafFinished, LeafStarted, LeafWaiting
 from weatherproof.schemas.leaves import LeafName, Outcome

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from weatherproof.actors.leaves.request import Request, redacted
-from weatherproof.conductor.workspace import Content, Workspace, damaged, read_record
+from weatherproof.conductor.store.workspace import Content, Workspace, damaged, read_record
 from weatherproof.schemas.base import content_id
 from weatherproof.schemas.leaves import CallRecord, KeptReply, LeafName, Outcome
 

@@ -7,12 +7,12 @@ from typing import Any
 
 from weatherproof.actors.checks.inputs import Inputs
 from weatherproof.actors.plots import Plot
-from weatherproof.conductor.context import Context
-from weatherproof.conductor.crew import PAPER_CRITIC
-from weatherproof.conductor.identity import CHECKS, code_id
 from weatherproof.conductor.paper.model import ModelChoice
-from weatherproof.conductor.plan import Node
-from weatherproof.conductor.workspace import ids_of, read_checked, read_record
+from weatherproof.conductor.phases.context import Context
+from weatherproof.conductor.planning.identity import CHECKS, code_id
+from weatherproof.conductor.planning.plan import Node
+from weatherproof.conductor.sites.crew import PAPER_CRITIC
+from weatherproof.conductor.store.workspace import ids_of, read_checked, read_record
 from weatherproof.schemas.artifacts import CheckMeta
 from weatherproof.schemas.base import content_id
 from weatherproof.schemas.findings import Finding

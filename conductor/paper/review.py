@@ -7,14 +7,14 @@ from typing import Self
 
 from pydantic import JsonValue
 
-from weatherproof.conductor.compiling import IMAGES
-from weatherproof.conductor.context import Context
 from weatherproof.conductor.judging import requirements
 from weatherproof.conductor.judging.observation import Observation
 from weatherproof.conductor.paper import measuring, projection
 from weatherproof.conductor.paper.desk import SIMSPEC, TELEMETRY, Desk, Question
-from weatherproof.conductor.plan import Node
-from weatherproof.conductor.workspace import read_bytes
+from weatherproof.conductor.phases.context import Context
+from weatherproof.conductor.planning.compiling import IMAGES
+from weatherproof.conductor.planning.plan import Node
+from weatherproof.conductor.store.workspace import read_bytes
 from weatherproof.kernels.cases import SetupGuardError
 from weatherproof.schemas import ir
 from weatherproof.schemas.errors import Location, WeatherproofError

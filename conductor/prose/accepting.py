@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
 
-from weatherproof.conductor.project import PathLike, Project, absolute
+from weatherproof.conductor.planning.project import PathLike, Project, absolute
 from weatherproof.conductor.prose import stored
 from weatherproof.kernels.reading import read_spec
 from weatherproof.schemas.errors import Location, WeatherproofError

@@ -10,7 +10,7 @@ from functools import partial
 from typing import TypeVar
 
 from weatherproof.actors.leaves.prompting import load_prompt
-from weatherproof.conductor.context import Context
+from weatherproof.conductor.phases.context import Context
 from weatherproof.conductor.prose import sealing, showing, static, stored
 from weatherproof.conductor.prose.pages import one_line
 from weatherproof.kernels.reading import read_spec

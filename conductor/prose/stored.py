@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from weatherproof.conductor.prose.sealing import judging
-from weatherproof.conductor.workspace import Content, Workspace, read_checked, read_record
+from weatherproof.conductor.store.workspace import Content, Workspace, read_checked, read_record
 from weatherproof.kernels.reading import SPEC_FILES, read_spec
 from weatherproof.schemas.base import content_id
 from weatherproof.schemas.errors import Location, WeatherproofError

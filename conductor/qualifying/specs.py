@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from weatherproof.conductor.closure import resolve
-from weatherproof.conductor.project import PathLike, Project, absolute
+from weatherproof.conductor.planning.closure import resolve
+from weatherproof.conductor.planning.project import PathLike, Project, absolute
 from weatherproof.conductor.prose.stored import formal_closure
 from weatherproof.conductor.qualifying.gauntlet import Gauntlet
 from weatherproof.conductor.running import check_request

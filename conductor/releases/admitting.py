@@ -7,9 +7,9 @@ from pathlib import Path
 
 from weatherproof.actors.checks.narration import CAVEAT
 from weatherproof.conductor.paper.review import TRIANGULATION
-from weatherproof.conductor.plan import Node
-from weatherproof.conductor.verdicts import Stored, read_stored, seeds_for
-from weatherproof.conductor.workspace import read_checked, read_record
+from weatherproof.conductor.planning.plan import Node
+from weatherproof.conductor.store.verdicts import Stored, read_stored, seeds_for
+from weatherproof.conductor.store.workspace import read_checked, read_record
 from weatherproof.schemas.artifacts import CaseMeta, Lineage
 from weatherproof.schemas.errors import WeatherproofError
 from weatherproof.schemas.findings import Finding

@@ -11,7 +11,7 @@ from packaging.version import Version
 
 from weatherproof.conductor.judging import regression
 from weatherproof.conductor.judging.observation import STATES_FILE
-from weatherproof.conductor.plan import Node
+from weatherproof.conductor.planning.plan import Node
 from weatherproof.conductor.releases import examples, timing
 from weatherproof.conductor.releases.admitting import Admitted, case_files
 from weatherproof.conductor.releases.builds import Build, build_files
@@ -22,7 +22,7 @@ from weatherproof.conductor.releases.layout import lay_out
 from weatherproof.conductor.releases.readme import readme
 from weatherproof.conductor.releases.shelf import RECORD
 from weatherproof.conductor.releases.wrapper import print_wrapper
-from weatherproof.conductor.workspace import read_bytes, read_checked, read_record
+from weatherproof.conductor.store.workspace import read_bytes, read_checked, read_record
 from weatherproof.kernels.backend import Files
 from weatherproof.kernels.protocol import decode_case, decode_states
 from weatherproof.schemas.artifacts import SourceMeta

@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
-from weatherproof.conductor.orchestration import Options
-from weatherproof.conductor.project import DEFAULT_TARGET, PathLike, Project
+from weatherproof.conductor.phases.orchestration import Options
+from weatherproof.conductor.planning.project import DEFAULT_TARGET, PathLike, Project
 from weatherproof.conductor.prose.stored import refuse_unaccepted
 from weatherproof.conductor.releases.admitting import admit
 from weatherproof.conductor.releases.gathering import package, release_id, source_of
 from weatherproof.conductor.releases.shelf import Shelf
 from weatherproof.conductor.running import request_for
-from weatherproof.conductor.workspace import RELEASED, Workspace
+from weatherproof.conductor.store.workspace import RELEASED, Workspace
 from weatherproof.schemas.errors import WeatherproofError
 from weatherproof.schemas.releases import Promotion
 from weatherproof.schemas.specs import DEFAULT_LEVEL, Spec

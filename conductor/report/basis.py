@@ -19,7 +19,7 @@ from weatherproof.conductor.report.markup import (
 from weatherproof.conductor.report.nodes import labels
 from weatherproof.conductor.report.scales import number
 from weatherproof.conductor.report.story import Entry, Story
-from weatherproof.conductor.workspace import read_record
+from weatherproof.conductor.store.workspace import read_record
 from weatherproof.schemas import events
 from weatherproof.schemas.errors import WeatherproofError
 from weatherproof.schemas.findings import Finding

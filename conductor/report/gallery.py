@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from functools import cache, partial
 from typing import TYPE_CHECKING, Literal
 
-from weatherproof.conductor.compiling import read_ir
-from weatherproof.conductor.identity import code_id
+from weatherproof.conductor.planning.compiling import read_ir
+from weatherproof.conductor.planning.identity import code_id
 from weatherproof.conductor.report.markup import Markup, join
 from weatherproof.conductor.report.story import TROUBLED, Entry, Key, Story
-from weatherproof.conductor.workspace import Workspace, read_record
+from weatherproof.conductor.store.workspace import Workspace, read_record
 from weatherproof.schemas.base import Model, content_id
 from weatherproof.schemas.errors import WeatherproofError
 from weatherproof.schemas.findings import Finding

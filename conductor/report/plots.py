@@ -14,7 +14,7 @@ from weatherproof.conductor.report.charts import Line, embedded, line_chart
 from weatherproof.conductor.report.fields import field_figures
 from weatherproof.conductor.report.markup import Markup, figure, note, tag
 from weatherproof.conductor.report.scales import labelled, number
-from weatherproof.conductor.workspace import read_bytes, read_checked, read_record
+from weatherproof.conductor.store.workspace import read_bytes, read_checked, read_record
 from weatherproof.kernels.narrowing import narrowed
 from weatherproof.kernels.protocol import decode_states
 from weatherproof.kernels.reference.layout import Array

@@ -6,16 +6,16 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
 
-from weatherproof.conductor.compiling import Compiled
 from weatherproof.conductor.integrity import chain
 from weatherproof.conductor.integrity.reading import Record, read_meta, read_orchestration, read_run
-from weatherproof.conductor.ledger import Listener
-from weatherproof.conductor.project import PathLike
+from weatherproof.conductor.planning.compiling import Compiled
+from weatherproof.conductor.planning.project import PathLike
 from weatherproof.conductor.report import page, page_of
 from weatherproof.conductor.report.gallery import Gallery
 from weatherproof.conductor.report.markup import printable
 from weatherproof.conductor.report.story import Story
-from weatherproof.conductor.workspace import Workspace, read_record
+from weatherproof.conductor.store.ledger import Listener
+from weatherproof.conductor.store.workspace import Workspace, read_record
 from weatherproof.schemas.base import Model
 from weatherproof.schemas.errors import Location, WeatherproofError
 from weatherproof.schemas.events import Event, RunFinished

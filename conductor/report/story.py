@@ -11,9 +11,9 @@ from typing import NamedTuple, TypeVar
 import yaml
 from pydantic import ValidationError
 
-from weatherproof.conductor.compiling import Compiled
 from weatherproof.conductor.integrity.reading import Record
-from weatherproof.conductor.workspace import damaged, read_bytes, read_record
+from weatherproof.conductor.planning.compiling import Compiled
+from weatherproof.conductor.store.workspace import damaged, read_bytes, read_record
 from weatherproof.schemas.artifacts import DependencyGraph
 from weatherproof.schemas.errors import WeatherproofError
 from weatherproof.schemas.events import NodeFinished, NodeName, RunStarted, TestsFixed

@@ -15,9 +15,9 @@ from weatherproof.actors.probes.answers import describe
 from weatherproof.conductor.leaves.budget import Purse
 from weatherproof.conductor.leaves.records import call_files
 from weatherproof.conductor.probing import Bench
+from weatherproof.conductor.store.workspace import Workspace
 from weatherproof.conductor.trials.briefing import SCRIPT, Reply, ReplyWithCheck
 from weatherproof.conductor.trials.tasks import FrozenTask
-from weatherproof.conductor.workspace import Workspace
 from weatherproof.schemas.errors import Problem, WeatherproofError
 from weatherproof.schemas.leaves import LeafName, Outcome
 from weatherproof.schemas.llm import Budget, Leaf, Step

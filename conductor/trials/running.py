@@ -15,12 +15,12 @@ from weatherproof.conductor.blocking import run_to_end
 from weatherproof.conductor.leaves.budget import Purse
 from weatherproof.conductor.leaves.models import Models
 from weatherproof.conductor.probing import PathLike, at_site
+from weatherproof.conductor.store.workspace import Workspace, read_record
 from weatherproof.conductor.trials.attempting import RECORD, STEP, Attempting, Setting
 from weatherproof.conductor.trials.briefing import PROMPT, ReplyWithCheck
 from weatherproof.conductor.trials.statistics import summarise
 from weatherproof.conductor.trials.table import read_results
 from weatherproof.conductor.trials.tasks import FrozenTask, freeze, vet
-from weatherproof.conductor.workspace import Workspace, read_record
 from weatherproof.schemas.base import content_id
 from weatherproof.schemas.errors import Location, WeatherproofError, near_miss
 from weatherproof.schemas.jobs import sandbox_required

@@ -7,9 +7,9 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from weatherproof.conductor.context import Context
-from weatherproof.conductor.driving import on_the_real_machine
-from weatherproof.conductor.plan import Node
+from weatherproof.conductor.phases.context import Context
+from weatherproof.conductor.phases.driving import on_the_real_machine
+from weatherproof.conductor.planning.plan import Node
 from weatherproof.conductor.tuning import stored
 from weatherproof.conductor.tuning.search import FINAL, Search
 from weatherproof.conductor.tuning.space import space_of

@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from weatherproof.conductor.context import Context
-from weatherproof.conductor.plan import Node
+from weatherproof.conductor.phases.context import Context
+from weatherproof.conductor.planning.plan import Node
 from weatherproof.conductor.tuning.statistics import running_order
 from weatherproof.kernels.backend import Files
 from weatherproof.schemas.errors import WeatherproofError

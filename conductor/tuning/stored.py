@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 
 from pydantic import ValidationError
 
-from weatherproof.conductor.project import Placement
-from weatherproof.conductor.workspace import damaged, read_record
+from weatherproof.conductor.planning.project import Placement
+from weatherproof.conductor.store.workspace import damaged, read_record
 from weatherproof.schemas.targets import Target
 from weatherproof.schemas.tuning import Setting, Tuning
 
 if TYPE_CHECKING:
-    from weatherproof.conductor.plan import Node
+    from weatherproof.conductor.planning.plan import Node
 
 
 _FOLDER = "tuned"

@@ -9,10 +9,10 @@ from statistics import median
 from pydantic import ValidationError
 
 from weatherproof.actors.critics.panel import Panel
-from weatherproof.conductor import producing
 from weatherproof.conductor.blocking import together
-from weatherproof.conductor.context import Context
-from weatherproof.conductor.plan import Node
+from weatherproof.conductor.phases import producing
+from weatherproof.conductor.phases.context import Context
+from weatherproof.conductor.planning.plan import Node
 from weatherproof.conductor.tuning import stored
 from weatherproof.conductor.tuning.racing import Lane, Laps, race
 from weatherproof.conductor.tuning.workload import Course, Courses

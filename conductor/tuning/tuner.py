@@ -8,26 +8,32 @@ from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
-from weatherproof.conductor import preflight
 from weatherproof.conductor.blocking import run_to_end
-from weatherproof.conductor.certificates import refusal
-from weatherproof.conductor.closure import resolve
-from weatherproof.conductor.compiling import compile_closure
-from weatherproof.conductor.context import Context
-from weatherproof.conductor.fingerprints import SiteMemory, fingerprint_for
 from weatherproof.conductor.integrity.reading import open_root
 from weatherproof.conductor.judging.speed import QUANTITY
-from weatherproof.conductor.ledger import Ledger, Listener
-from weatherproof.conductor.plan import Node
-from weatherproof.conductor.project import DEFAULT_TARGET, PathLike, Placement, Project, absolute
+from weatherproof.conductor.phases.context import Context
+from weatherproof.conductor.planning.closure import resolve
+from weatherproof.conductor.planning.compiling import compile_closure
+from weatherproof.conductor.planning.plan import Node
+from weatherproof.conductor.planning.project import (
+    DEFAULT_TARGET,
+    PathLike,
+    Placement,
+    Project,
+    absolute,
+)
 from weatherproof.conductor.prose.stored import formal_closure
 from weatherproof.conductor.running import run
+from weatherproof.conductor.sites import preflight
+from weatherproof.conductor.sites.fingerprints import SiteMemory, fingerprint_for
+from weatherproof.conductor.store.certificates import refusal
+from weatherproof.conductor.store.ledger import Ledger, Listener
+from weatherproof.conductor.store.workspace import Workspace, read_record
 from weatherproof.conductor.tuning import stored
 from weatherproof.conductor.tuning.contest import Contest
 from weatherproof.conductor.tuning.search import wins
 from weatherproof.conductor.tuning.space import SEARCHED
 from weatherproof.conductor.tuning.workload import Courses
-from weatherproof.conductor.workspace import Workspace, read_record
 from weatherproof.schemas.errors import WeatherproofError
 from weatherproof.schemas.integrity import RUN_META, RunMeta
 from weatherproof.schemas.specs import Spec

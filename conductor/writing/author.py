@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 
 from weatherproof.actors.leaves.prompting import Prompt, load_prompt
-from weatherproof.conductor.context import Context
-from weatherproof.conductor.plan import Node
+from weatherproof.conductor.phases.context import Context
+from weatherproof.conductor.planning.plan import Node
 from weatherproof.conductor.prose.pages import one_line
 from weatherproof.conductor.writing.commission import Commission
 from weatherproof.conductor.writing.gating import Violation, gate

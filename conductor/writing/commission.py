@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from weatherproof.conductor.compiling import Compiled
-from weatherproof.conductor.sources import Supplied, backend_with
+from weatherproof.conductor.planning.compiling import Compiled
+from weatherproof.conductor.planning.sources import Supplied, backend_with
 from weatherproof.kernels.backend import Files
 from weatherproof.kernels.external import Sources, language_of
 from weatherproof.kernels.external.definition import define, reached

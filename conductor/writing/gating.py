@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from weatherproof.conductor.context import Context
-from weatherproof.conductor.plan import Node
-from weatherproof.conductor.project import Placement
+from weatherproof.conductor.phases.context import Context
+from weatherproof.conductor.planning.plan import Node
+from weatherproof.conductor.planning.project import Placement
 from weatherproof.conductor.writing.commission import Commission
 from weatherproof.kernels.backend import Files
 from weatherproof.kernels.external import OWN, Sources

@@ -5,8 +5,8 @@ from itertools import count
 from pathlib import Path
 from typing import Self
 
-from weatherproof.conductor.plan import Written
-from weatherproof.conductor.workspace import Workspace, damaged, read_checked, read_record
+from weatherproof.conductor.planning.plan import Written
+from weatherproof.conductor.store.workspace import Workspace, damaged, read_checked, read_record
 from weatherproof.conductor.writing.commission import Commission
 from weatherproof.kernels.external.screening import as_sources
 from weatherproof.schemas.drafts import AttemptMeta, LatestSeries, Setback

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from weatherproof.conductor.blocking import together
-from weatherproof.conductor.compiling import Compiled
-from weatherproof.conductor.context import Context
 from weatherproof.conductor.leaves.models import Models
-from weatherproof.conductor.plan import Node, Pair, Written
-from weatherproof.conductor.sources import takes_source
-from weatherproof.conductor.workspace import Workspace
+from weatherproof.conductor.phases.context import Context
+from weatherproof.conductor.planning.compiling import Compiled
+from weatherproof.conductor.planning.plan import Node, Pair, Written
+from weatherproof.conductor.planning.sources import takes_source
+from weatherproof.conductor.store.workspace import Workspace
 from weatherproof.conductor.writing import author, sealing
 from weatherproof.conductor.writing.commission import Commission, commission
 from weatherproof.conductor.writing.gating import require_linter

@@ -18,7 +18,7 @@ import asyncio, os
 from weatherproof.cluster.lease import Job, Site, open_lease
 name, site = "there", Site.model_validate_json(os.environ["SITE"])
 if site.transport == "ray":  # the name is its nodes' label
-    from weatherproof.cluster.engine import open_engine
+    from weatherproof.cluster.engine.session import open_engine
     asyncio.run(open_engine(address="default", dashboard=False, workers=0).start())
     name = "here"
 lease = open_lease(name, site, claim="mine")

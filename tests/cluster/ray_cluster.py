@@ -23,8 +23,8 @@ from pathlib import Path
 import pytest
 
 from tests.cluster.leftovers import PATIENCE_SEC, eventually
-from weatherproof.cluster.engine import open_engine
-from weatherproof.cluster.ray_record import write_record
+from weatherproof.cluster.engine.session import open_engine
+from weatherproof.cluster.nodes.record import write_record
 from weatherproof.schemas.clusters import (
     REPLY_MARK,
     ClusterRecord,
@@ -37,7 +37,7 @@ from weatherproof.schemas.clusters import (
     StartNode,
 )
 
-LAUNCHER = (sys.executable, "-P", "-m", "weatherproof.cluster.ray_node")
+LAUNCHER = (sys.executable, "-P", "-m", "weatherproof.cluster.nodes.launcher")
 SITES = {
     "ray_cpu": {"transport": "ray", "executes": ["cpu"]},
     "ray_gpu": {"transport": "ray", "executes": ["cpu", "gpu"]},

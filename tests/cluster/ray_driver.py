@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 
-from weatherproof.cluster.engine import Engine, open_engine
+from weatherproof.cluster.engine.session import Engine, open_engine
 from weatherproof.schemas.errors import WeatherproofError
 
 

@@ -10,11 +10,11 @@ from pathlib import Path
 import pytest
 
 from tests.conductor import cuda_tools
-from weatherproof.cluster.cuda import require_cuda
-from weatherproof.cluster.cxx import require_cxx
-from weatherproof.cluster.fortran import require_fortran
 from weatherproof.cluster.probe import probe
 from weatherproof.cluster.runtime import describe_cpu
+from weatherproof.cluster.tools.cuda import require_cuda
+from weatherproof.cluster.tools.cxx import require_cxx
+from weatherproof.cluster.tools.fortran import require_fortran
 from weatherproof.schemas.errors import WeatherproofError
 from weatherproof.schemas.sites import Site, Toolchain
 
@@ -160,5 +160,5 @@ def test_the_cpu_is_told_by_its_instructions_and_not_its_clock():
 
 
 def test_importing_the_package_does_not_import_ray():
-    code = "import sys, weatherproof.cluster.probe, weatherproof.cluster.engine;"
+    code = "import sys, weatherproof.cluster.probe, weatherproof.cluster.engine.session;"
     subprocess.run([sys.executable, "-c", code + "assert 'ray' not in sys.modules"], check=True)

@@ -10,8 +10,8 @@ import pytest
 
 from tests.cluster.leftovers import PATIENCE_SEC, eventually, living, mentioning
 from tests.cluster.ray_cluster import ray_cluster
-from weatherproof.cluster import ray_pool
 from weatherproof.cluster.lease import open_lease
+from weatherproof.cluster.nodes import pool as ray_pool
 from weatherproof.schemas.errors import WeatherproofError
 from weatherproof.schemas.jobs import Job
 from weatherproof.schemas.sites import Site
@@ -188,7 +188,7 @@ async def test_a_killed_worker_loses_its_jobs_and_is_replaced(lease_on, tmp_path
 def test_nothing_outlives_a_killed_holder(lease_on, cluster, tmp_path):
     holder = """if True:
         import asyncio, os, sys
-        from weatherproof.cluster.engine import open_engine
+        from weatherproof.cluster.engine.session import open_engine
         from weatherproof.cluster.lease import Job, Site, open_lease
         async def hold():
             await open_engine(address="default", dashboard=False, workers=0).start()

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from tests.cluster.leftovers import eventually, mentioning
-from weatherproof.cluster import ray_layout
-from weatherproof.cluster.ray_routes import Call, ask, cores_by_node
+from weatherproof.cluster.nodes import layout as ray_layout
+from weatherproof.cluster.nodes.routes import Call, ask, cores_by_node
 from weatherproof.schemas.clusters import Host, NodeProcess, Request, Route, StartNode
 from weatherproof.schemas.errors import WeatherproofError
 

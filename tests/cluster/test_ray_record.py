@@ -4,7 +4,7 @@ import stat
 
 import pytest
 
-from weatherproof.cluster.ray_record import find_cluster, record_path, write_record
+from weatherproof.cluster.nodes.record import find_cluster, record_path, write_record
 from weatherproof.schemas.clusters import ClusterRecord
 from weatherproof.schemas.errors import WeatherproofError
 

@@ -12,8 +12,8 @@ from dataclasses import dataclass, field, replace
 
 import pytest
 
-from weatherproof.cluster.engine import open_engine
-from weatherproof.conductor.crew import Crew
+from weatherproof.cluster.engine.session import open_engine
+from weatherproof.conductor.sites.crew import Crew
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from pathlib import Path
 import psutil
 
 import weatherproof
-from weatherproof.conductor.catalog import LIBRARY
+from weatherproof.conductor.planning.catalog import LIBRARY
 
 COMMAND = str(Path(sys.executable).with_name("weatherproof"))
 

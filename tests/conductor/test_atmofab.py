@@ -7,7 +7,7 @@ import pytest
 
 import weatherproof
 from tests.conductor.atmofab import COMPONENT, PROFILE, TREE
-from weatherproof.conductor.project import Project
+from weatherproof.conductor.planning.project import Project
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from weatherproof.conductor.board import Board
+from weatherproof.conductor.phases.board import Board
 
 CLOSURE = {"flux": [], "stepper": [], "profile": ["flux", "stepper"], "problem": ["profile"]}
 

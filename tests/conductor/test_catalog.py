@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from weatherproof.conductor.catalog import Catalog
+from weatherproof.conductor.planning.catalog import Catalog
 from weatherproof.schemas.errors import WeatherproofError
 
 TESTS = "```yaml\ncases: {base: {}}\ntests: {t: {cases: base, require: 1 < 2}}\n```"

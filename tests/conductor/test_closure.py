@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from weatherproof.conductor.catalog import Catalog
-from weatherproof.conductor.closure import resolve
+from weatherproof.conductor.planning.catalog import Catalog
+from weatherproof.conductor.planning.closure import resolve
 from weatherproof.schemas import specs
 from weatherproof.schemas.errors import Location, WeatherproofError
 

@@ -19,7 +19,7 @@ from tests.cluster.leftovers import PATIENCE_SEC, eventually, living, mentioning
 from tests.cluster.network import run_traced
 from tests.cluster.ray_cluster import ray_cluster
 from tests.cluster.servers import make_sshd, slurm, slurm_daemons, sshd
-from weatherproof.cluster.ray_record import find_cluster, read_record
+from weatherproof.cluster.nodes.record import find_cluster, read_record
 from weatherproof.schemas.errors import WeatherproofError
 
 __all__ = ["make_sshd", "ray_cluster", "slurm", "slurm_daemons", "sshd"]

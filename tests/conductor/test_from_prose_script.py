@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.actors.leaves.model_server import TOKENS, serving
-from weatherproof.conductor.catalog import LIBRARY
+from weatherproof.conductor.planning.catalog import LIBRARY
 from weatherproof.kernels.reading import read_spec
 
 SCRIPT = Path(__file__).parents[2] / "benchmarks" / "from_prose.py"

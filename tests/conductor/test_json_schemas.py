@@ -7,8 +7,8 @@ import yaml
 from jsonschema import Draft202012Validator
 
 from weatherproof import WeatherproofError
-from weatherproof.conductor.catalog import LIBRARY
 from weatherproof.conductor.json_schemas import STORED, WRITTEN, json_schema
+from weatherproof.conductor.planning.catalog import LIBRARY
 from weatherproof.kernels.reading.dependencies import parse_dependencies
 from weatherproof.schemas.findings import Finding
 from weatherproof.schemas.reports import Report

@@ -9,14 +9,15 @@ from pathlib import Path
 import pytest
 
 import weatherproof
-from weatherproof.conductor import compiling, orchestration
 from weatherproof.conductor.commands import browse, view
 from weatherproof.conductor.integrity.reading import read_run
-from weatherproof.conductor.orchestration import Options
-from weatherproof.conductor.project import Project
+from weatherproof.conductor.phases import orchestration
+from weatherproof.conductor.phases.orchestration import Options
+from weatherproof.conductor.planning import compiling
+from weatherproof.conductor.planning.project import Project
 from weatherproof.conductor.report.story import Story
 from weatherproof.conductor.running import request_for
-from weatherproof.conductor.workspace import Workspace
+from weatherproof.conductor.store.workspace import Workspace
 
 _SCRIPT = Path(__file__).parents[2] / "benchmarks" / "generated_closures.py"
 _FOUND = importlib.util.spec_from_file_location("generated_closures", _SCRIPT)

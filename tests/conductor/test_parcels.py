@@ -7,8 +7,8 @@ import os
 import pytest
 
 from weatherproof import WeatherproofError
-from weatherproof.conductor import parcels
-from weatherproof.conductor.workspace import Workspace
+from weatherproof.conductor.store.workspace import Workspace
+from weatherproof.conductor.submissions import parcels
 from weatherproof.schemas.submissions import PARCEL_MARK, JobNote
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from weatherproof.conductor.commands import qualify_checks as view
 from weatherproof.conductor.commands.shared import FinishedError
-from weatherproof.conductor.qualifying_checks import qualify_checks
+from weatherproof.conductor.qualifying.checks import qualify_checks
 from weatherproof.schemas.errors import WeatherproofError
 
 

@@ -15,8 +15,8 @@ from tests.cluster.leftovers import PATIENCE_SEC, eventually, living, mentioning
 from tests.cluster.ray_cluster import ray_cluster  # noqa: F401
 from tests.cluster.sshd import Sshd
 from weatherproof import WeatherproofError
-from weatherproof.cluster.ray_jobs import JobsAPI
-from weatherproof.cluster.ray_record import write_record
+from weatherproof.cluster.nodes.jobs_api import JobsAPI
+from weatherproof.cluster.nodes.record import write_record
 from weatherproof.conductor.integrity.verifying import verify
 from weatherproof.schemas.clusters import Route
 
@@ -132,7 +132,9 @@ def test_ctrl_c_leaves_a_job_and_stop_ends_it(cluster, empty):
 def test_a_killed_job_is_an_error_and_leaves_nothing(cluster, empty):
     job, follower, workdir = start_endless(empty)
     family = psutil.Process(cluster.head.process.pid).children(recursive=True)
-    (driver,) = (p for p in living(family) if "weatherproof.conductor.submitted" in p.cmdline())
+    (driver,) = (
+        p for p in living(family) if "weatherproof.conductor.submissions.submitted" in p.cmdline()
+    )
     driver.kill()
     assert read_until(follower, "run_finished")["problem"]["reason"] == "submission_failed"
     assert follower.wait(PATIENCE_SEC) == 3 and job.state().status == "error"

@@ -12,7 +12,7 @@ from tests.gpu.rig import ByNvrtc, odd
 from tests.kernels.rig import library
 from weatherproof import Kernel, WeatherproofError
 from weatherproof.conductor import loading
-from weatherproof.conductor.compiling import kernel_id
+from weatherproof.conductor.planning.compiling import kernel_id
 from weatherproof.kernels.cuda.driver import DeviceKernel
 from weatherproof.kernels.reference import device
 from weatherproof.kernels.reference.kernel import ReferenceKernel

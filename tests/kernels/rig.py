@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 import yaml
 
-from weatherproof.conductor.catalog import LIBRARY, Catalog
-from weatherproof.conductor.closure import resolve
+from weatherproof.conductor.planning.catalog import LIBRARY, Catalog
+from weatherproof.conductor.planning.closure import resolve
 from weatherproof.kernels import protocol
 from weatherproof.kernels.backend import backend_for
 from weatherproof.kernels.cases import prepare

@@ -9,7 +9,7 @@ import pytest
 from tests.kernels.fortran.rig import Built
 from tests.kernels.language.rig import Run
 from tests.kernels.rig import library
-from weatherproof.conductor.catalog import LIBRARY
+from weatherproof.conductor.planning.catalog import LIBRARY
 
 SWASHES = Path(__file__).resolve().parents[3] / "shared" / "data" / "swashes_stoker_200.txt"
 

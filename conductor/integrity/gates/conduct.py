@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from weatherproof.conductor.integrity.gates.dossier import Dossier, breaches, counted, said
-from weatherproof.conductor.workspace import read_record
+from weatherproof.conductor.store.workspace import read_record
 from weatherproof.schemas.artifacts import BinaryMeta, DependencyGraph
 from weatherproof.schemas.events import CriticSignal, JobFinished, TestsFixed
 from weatherproof.schemas.findings import Finding

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from weatherproof.conductor.integrity.reading import node_key
-from weatherproof.conductor.workspace import read_record
+from weatherproof.conductor.store.workspace import read_record
 from weatherproof.schemas.artifacts import CaseMeta, IRMeta
 from weatherproof.schemas.events import CaseJudged, Event, NodeName, PhaseStarted
 from weatherproof.schemas.findings import Finding, FindingStatus

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from weatherproof.conductor.integrity.gates.dossier import Dossier, breaches, said
-from weatherproof.conductor.workspace import read_record
+from weatherproof.conductor.store.workspace import read_record
 from weatherproof.schemas.artifacts import SourceMeta
 from weatherproof.schemas.findings import Finding
 from weatherproof.schemas.leaves import CallRecord

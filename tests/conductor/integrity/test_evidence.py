@@ -10,7 +10,6 @@ import pytest
 from tests.actors.leaves.model_server import serving
 from tests.conductor.integrity.decay import ALONE, write
 from tests.conductor.writing import rig
-from weatherproof.conductor import parcels, validating, verdicts
 from weatherproof.conductor.integrity import chain, verifying
 from weatherproof.conductor.integrity.gates import sealed
 from weatherproof.conductor.integrity.notes import audit, learn
@@ -18,10 +17,13 @@ from weatherproof.conductor.integrity.pruning import gc
 from weatherproof.conductor.integrity.reading import read_notes, read_run
 from weatherproof.conductor.integrity.verifying import verify
 from weatherproof.conductor.judging import requirements
-from weatherproof.conductor.ledger import Ledger
+from weatherproof.conductor.phases import validating
 from weatherproof.conductor.report.publishing import report
 from weatherproof.conductor.simulating import simulate
-from weatherproof.conductor.workspace import Workspace
+from weatherproof.conductor.store import verdicts
+from weatherproof.conductor.store.ledger import Ledger
+from weatherproof.conductor.store.workspace import Workspace
+from weatherproof.conductor.submissions import parcels
 from weatherproof.conductor.writing import author
 from weatherproof.schemas.base import Model
 from weatherproof.schemas.errors import WeatherproofError

@@ -6,7 +6,7 @@ import pytest
 
 from weatherproof.conductor.integrity import chain
 from weatherproof.conductor.integrity.reading import read_run
-from weatherproof.conductor.workspace import read_record
+from weatherproof.conductor.store.workspace import read_record
 from weatherproof.schemas.artifacts import Lineage
 from weatherproof.schemas.integrity import RunMeta
 from weatherproof.schemas.verdicts import AggregateVerdict, Diagnostics, Summary

@@ -7,11 +7,11 @@ import pytest
 
 from tests.kernels import rig
 from tests.kernels.small_specs import problem
-from weatherproof.conductor.catalog import Catalog
-from weatherproof.conductor.closure import resolve
 from weatherproof.conductor.judging.agreement import TOLERANCE, compare
 from weatherproof.conductor.judging.draws import Draw, draws, interpret
 from weatherproof.conductor.judging.observation import Observation
+from weatherproof.conductor.planning.catalog import Catalog
+from weatherproof.conductor.planning.closure import resolve
 from weatherproof.kernels.cases import prepare
 from weatherproof.kernels.language.compiler import compile_spec
 from weatherproof.schemas.errors import WeatherproofError

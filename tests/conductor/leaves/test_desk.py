@@ -20,13 +20,13 @@ from tests.actors.leaves.model_server import (
 )
 from weatherproof.actors.leaves import asking
 from weatherproof.actors.leaves.prompting import Prompt
-from weatherproof.conductor.context import Context
-from weatherproof.conductor.crew import LEAF, Crew
 from weatherproof.conductor.leaves.budget import Purse
 from weatherproof.conductor.leaves.models import Models
-from weatherproof.conductor.ledger import Ledger
-from weatherproof.conductor.project import Project
-from weatherproof.conductor.workspace import Workspace
+from weatherproof.conductor.phases.context import Context
+from weatherproof.conductor.planning.project import Project
+from weatherproof.conductor.sites.crew import LEAF, Crew
+from weatherproof.conductor.store.ledger import Ledger
+from weatherproof.conductor.store.workspace import Workspace
 from weatherproof.schemas.base import Model
 from weatherproof.schemas.errors import WeatherproofError
 from weatherproof.schemas.leaves import Outcome, Usage

@@ -15,8 +15,8 @@ from tests.conductor.project import Project
 from weatherproof.actors.checks import suite
 from weatherproof.actors.checks.inputs import Inputs
 from weatherproof.conductor.commands.wording import figures, troubles
-from weatherproof.conductor.crew import PAPER_CRITIC, Crew
 from weatherproof.conductor.integrity.verifying import verify
+from weatherproof.conductor.sites.crew import PAPER_CRITIC, Crew
 from weatherproof.schemas.simspec_files import read_simspec
 
 pytestmark = pytest.mark.usefixtures("one_ray")
@@ -139,7 +139,7 @@ def test_a_lost_critic_is_an_error_that_is_not_kept(project, monkeypatch):
 
 
 def test_a_spec_with_no_paper_loads_nothing_for_one():
-    code = "import sys, weatherproof.conductor.running, weatherproof.conductor.validating;"
+    code = "import sys, weatherproof.conductor.running, weatherproof.conductor.phases.validating;"
     done = subprocess.run(
         [sys.executable, "-c", f"{code} import json; print(json.dumps([*sys.modules]))"],
         capture_output=True,

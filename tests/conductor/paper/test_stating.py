@@ -6,11 +6,11 @@ import pytest
 from tests.conductor.paper import bumps
 from tests.kernels.language.rig import Run, compiled
 from weatherproof.actors.plots import draw
-from weatherproof.conductor.compiling import kernel_id
 from weatherproof.conductor.judging.observation import Observation
 from weatherproof.conductor.paper import measuring, projection
-from weatherproof.conductor.project import Project
-from weatherproof.conductor.submitting import _files
+from weatherproof.conductor.planning.compiling import kernel_id
+from weatherproof.conductor.planning.project import Project
+from weatherproof.conductor.submissions.submitting import _files
 from weatherproof.kernels.cases import prepare
 from weatherproof.kernels.protocol import Snapshot
 from weatherproof.kernels.reading import read_spec

@@ -10,7 +10,7 @@ from tests.conductor.prose import drafts
 from tests.conductor.prose.drafts import DECAY, DECAY_TESTS, SCHEME, SUITE, TRIAL, TWICE
 from weatherproof import WeatherproofError
 from weatherproof.conductor.prose import pages, sealing, showing, static, stored
-from weatherproof.conductor.workspace import Workspace
+from weatherproof.conductor.store.workspace import Workspace
 from weatherproof.kernels.reading import read_spec
 from weatherproof.kernels.reading.markdown import Page
 from weatherproof.schemas import formal

@@ -13,7 +13,7 @@ import weatherproof
 from tests.kernels.language.rig import compiled, write_spec
 from weatherproof.conductor.judging import regression
 from weatherproof.conductor.judging.observation import Observation
-from weatherproof.conductor.project import Project
+from weatherproof.conductor.planning.project import Project
 from weatherproof.conductor.releases import examples
 from weatherproof.conductor.releases.face import Face
 from weatherproof.conductor.releases.shelf import Shelf

@@ -12,7 +12,7 @@ from tests.conductor.releases.shop import Modeller, files, refusal, write_specs
 from weatherproof.conductor.integrity.pruning import gc
 from weatherproof.conductor.integrity.verifying import verify
 from weatherproof.conductor.releases.shelf import Shelf
-from weatherproof.conductor.workspace import read_record
+from weatherproof.conductor.store.workspace import read_record
 from weatherproof.schemas.base import content_id
 from weatherproof.schemas.verdicts import AggregateVerdict, Verdict
 
@@ -129,7 +129,7 @@ def test_it_refuses_what_has_changed_since(shop, monkeypatch):
     assert "the target" in refusal("verdict_stale", "slab")
     (shop.root / "spec/targets/fortran_cpu.yaml").unlink()
     with monkeypatch.context() as patch:
-        patch.setattr("weatherproof.conductor.plan.code_id", lambda _: "a later version")
+        patch.setattr("weatherproof.conductor.planning.plan.code_id", lambda _: "a later version")
         refusal("verdict_stale", "slab")
     shop.edit("smooth", "A scheme.", "A filter.")
     assert "a dependency" in refusal("verdict_stale", "slab")

@@ -23,7 +23,7 @@ from weatherproof.conductor.report import junit, page, page_of
 from weatherproof.conductor.report.gallery import Gallery
 from weatherproof.conductor.report.publishing import report
 from weatherproof.conductor.report.story import Story
-from weatherproof.conductor.workspace import Workspace
+from weatherproof.conductor.store.workspace import Workspace
 from weatherproof.schemas.events import NodeFinished, RunStarted
 
 MARKUP = "<script>document.title='hit'</script><img src=x>&amp;]]>"
@@ -213,7 +213,7 @@ def test_a_run_that_is_cut_short_has_a_page_and_fails_in_ci(here, raised, words,
     async def stop(*_):
         raise raised
 
-    monkeypatch.setattr("weatherproof.conductor.driving.Driver.run", stop)
+    monkeypatch.setattr("weatherproof.conductor.phases.driving.Driver.run", stop)
     with pytest.raises(type(raised)):
         weatherproof.run(all_specs=True, **OPTIONS)
     record = read_run(here.workspace)

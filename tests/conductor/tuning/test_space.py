@@ -3,8 +3,8 @@
 import pytest
 
 import weatherproof
-from weatherproof.conductor.closure import resolve
-from weatherproof.conductor.project import Project
+from weatherproof.conductor.planning.closure import resolve
+from weatherproof.conductor.planning.project import Project
 from weatherproof.conductor.tuning import workload
 from weatherproof.conductor.tuning.space import LEFT_OUT, SEARCHED, space_of
 from weatherproof.conductor.tuning.stored import setting, with_options

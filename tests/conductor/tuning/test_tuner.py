@@ -14,14 +14,16 @@ import weatherproof
 from tests.conductor.linking import linked_copy
 from tests.conductor.project import Project
 from tests.kernels.language.rig import compiled, write_spec
-from weatherproof.conductor import cli, producing, project
+from weatherproof.conductor import cli
 from weatherproof.conductor.judging import speed
-from weatherproof.conductor.orchestration import Options
+from weatherproof.conductor.phases import producing
+from weatherproof.conductor.phases.orchestration import Options
+from weatherproof.conductor.planning import project
 from weatherproof.conductor.releases import timing
 from weatherproof.conductor.releases.shelf import Shelf
 from weatherproof.conductor.running import request_for
+from weatherproof.conductor.store.workspace import Workspace
 from weatherproof.conductor.tuning import contest, racing, search, space, track, tuner, workload
-from weatherproof.conductor.workspace import Workspace
 
 pytestmark = pytest.mark.usefixtures("one_ray")
 

@@ -3,8 +3,8 @@
 import pytest
 
 from tests.conductor.writing.rig import SPECS
-from weatherproof.conductor.closure import resolve
-from weatherproof.conductor.project import Project
+from weatherproof.conductor.planning.closure import resolve
+from weatherproof.conductor.planning.project import Project
 from weatherproof.conductor.writing.sealing import told
 from weatherproof.kernels.external.definition import define
 from weatherproof.kernels.language.compiler import compile_spec

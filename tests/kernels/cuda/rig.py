@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.kernels.rig import Runner, execute, generate, profile
-from weatherproof.cluster.cuda import environment_for
+from weatherproof.cluster.tools.cuda import environment_for
 from weatherproof.kernels.backend import Toolbox, backend_for
 from weatherproof.kernels.cuda import driver
 from weatherproof.kernels.cuda.launches import Launches

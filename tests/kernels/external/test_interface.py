@@ -11,8 +11,8 @@ import weatherproof
 from tests.kernels.cuda.rig import toolbox
 from tests.kernels.external.rig import DOCS, Own, bundle, from_library, place, refusal, write
 from tests.kernels.rig import inputs_of, interpret, profile
-from weatherproof.conductor.catalog import LIBRARY
 from weatherproof.conductor.cli import app
+from weatherproof.conductor.planning.catalog import LIBRARY
 from weatherproof.kernels.external import read_sources
 from weatherproof.kernels.external.cuda import for_emulator
 from weatherproof.kernels.external.describing import describe

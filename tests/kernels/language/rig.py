@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from textwrap import dedent
 
-from weatherproof.conductor.catalog import Catalog
-from weatherproof.conductor.closure import resolve
+from weatherproof.conductor.planning.catalog import Catalog
+from weatherproof.conductor.planning.closure import resolve
 from weatherproof.kernels.cases import prepare
 from weatherproof.kernels.language.compiler import compile_spec
 from weatherproof.kernels.reference.kernel import Clock, ReferenceKernel

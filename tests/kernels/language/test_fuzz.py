@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 
 from tests.kernels.language.rig import Run
 from tests.kernels.reference import test_columns, test_dynamics
-from weatherproof.conductor.catalog import Catalog
-from weatherproof.conductor.closure import resolve
+from weatherproof.conductor.planning.catalog import Catalog
+from weatherproof.conductor.planning.closure import resolve
 from weatherproof.kernels.cases import SetupGuardError
 from weatherproof.kernels.language.compiler import compile_spec
 from weatherproof.kernels.language.modules import LANGUAGE_NAMES

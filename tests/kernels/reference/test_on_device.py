@@ -10,7 +10,7 @@ import pytest
 from tests.kernels.drawn_specs import draw_spec
 from tests.kernels.reference import stand_in
 from tests.kernels.rig import KERNELS, compiled, inputs_of, library, programs
-from weatherproof.conductor.project import Project
+from weatherproof.conductor.planning.project import Project
 from weatherproof.kernels import protocol
 from weatherproof.kernels.backend import backend_for
 from weatherproof.kernels.cases import SetupGuardError

@@ -1,0 +1,1 @@
+"""The only way in which Ray is started or joined."""

@@ -1,0 +1,1 @@
+"""The workspace, its ledgers and its verdicts."""

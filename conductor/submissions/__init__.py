@@ -1,0 +1,1 @@
+"""Hand a run to a Ray cluster, follow it, and fetch its results."""
