@@ -221,7 +221,7 @@ def test_the_options_before_a_command_are_mentioned():
 
 
 def test_the_python_api_is_as_shown():
-    text = section("Python")
+    text = page("docs/python.md")
     (code,) = (body for kind, body in blocks(text) if kind == "python")
     shown = dict(re.findall(r"weatherproof\.(\w+)(\(.*?\))\n", re.sub(r"\n +", " ", code)))
     for name in weatherproof.__all__:
@@ -242,7 +242,7 @@ def test_the_events_are_listed():
     ("name", "title", "models"),
     [
         ("sites", "Keys", (Site, Toolchain)),
-        ("commands", "Targets", (Target, Lowering, Block, Libraries)),
+        ("targets", "Keys", (Target, Lowering, Block, Libraries)),
     ],
 )
 def test_the_keys_of_a_file_are_listed(name, title, models):
@@ -251,7 +251,7 @@ def test_the_keys_of_a_file_are_listed(name, title, models):
 
 def test_the_numeric_defaults_of_a_target_are_as_listed():
     fields = Target.model_fields | Lowering.model_fields | Block.model_fields
-    for keys, defaults, *_ in rows(section("Targets")):
+    for keys, defaults, *_ in rows(section("Keys", "targets")):
         if re.fullmatch(r" \d[\d, ]*", defaults):
             shown = [float(number) for number in defaults.split(",")]
             assert shown == [fields[key].default for key in names(keys)], keys
@@ -259,7 +259,7 @@ def test_the_numeric_defaults_of_a_target_are_as_listed():
 
 def test_the_library_is_listed():
     bundled = {entry.metadata.spec_id for entry in Catalog([]).entries()}
-    assert listed(section("The bundled library")) == bundled
+    assert listed(page("docs/library.md")) == bundled
 
 
 def prose(path):
