@@ -16,6 +16,7 @@ from weatherproof.kernels.lowering.opaque import Served
 from weatherproof.kernels.lowering.record import render
 from weatherproof.kernels.lowering.several import plan_several
 from weatherproof.kernels.lowering.sharing import are_fused, lower_monitors, show_new_state
+from weatherproof.kernels.lowering.storage import share_storage
 from weatherproof.schemas.compilers import FAMILIES
 from weatherproof.schemas.errors import WeatherproofError
 from weatherproof.schemas.graph import Program
@@ -46,6 +47,7 @@ def generate(
     name = kernel.name
     plans = {"kernel": lower(kernel, target.lowering, calls or {})}
     vectorise_across_columns(plans["kernel"], target)
+    share_storage(plans["kernel"])
     plans["kernel"].several = plan_several(plans["kernel"], target)
     if target.lowering.fuse_monitors and target.precision == "float64":
         show_new_state(plans["kernel"])

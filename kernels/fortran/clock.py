@@ -1,4 +1,4 @@
-"""Print what comes before and after each step: its clock, and the swap of old state for new."""
+"""Print what comes before and after each step: its clock, and which array is which."""
 
 from collections.abc import Sequence
 
@@ -36,6 +36,10 @@ class ClockPrinter:
         length = "until - time" if self.stepping == "adaptive" else "dt"
         self.text.line(f"{t} = {into.format('time')}", f"{dt} = {into.format(length)}")
         self.text.line(f"{n} = real(done, dp)")
+        if held_in := self.shapes.plan.held_in:
+            self.text.comment("Fields that are never in use at the same time share an array.")
+            for pair in held_in.items():
+                self.text.line(" => ".join(f"self%{self.shapes.name(store)}" for store in pair))
 
     def finish(self) -> None:
         text, ports = self.text, self.ports

@@ -1,4 +1,4 @@
-! exp of a row, with the very bits that the library would give, but mostly from vector arithmetic.
+! exp of a row: correctly rounded by vector arithmetic, or else from the library.
 recursive subroutine row_exp(n, x, y)
   integer, value, intent(in) :: n
   real(dp), intent(in) :: x(n)
@@ -25,7 +25,7 @@ recursive subroutine row_exp(n, x, y)
   end do
 end subroutine row_exp
 
-! A power of a row, with the very bits that the library would give, as exp(b log x).
+! A power of a row: correctly rounded, as exp(b log x) in vectors, or else from the library.
 recursive subroutine row_pow(n, x, b, y)
   integer, value, intent(in) :: n
   real(dp), intent(in) :: x(n)

@@ -69,7 +69,7 @@ class SeveralPrinter:
             "Take as many of the steps as can share sweeps. No scalar depends on a field, so those "
             "of each step are found first, and a step that a guard would refuse is left."
         )
-        with self._routine("take_sweeps", "self, left, done, time, dt, until"):
+        with self._routine("take_sweeps", "self, left, done, time, dt, until", "recursive "):
             clock.use()
             text.line(_SELF, "integer(c_int64_t), intent(inout) :: left")
             clock.declare()

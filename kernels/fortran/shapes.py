@@ -7,7 +7,7 @@ from weatherproof.kernels.fortran.text import Names
 from weatherproof.kernels.lowering.plan import Plan
 from weatherproof.kernels.lowering.terms import Store, axes_of
 from weatherproof.kernels.printing import offset
-from weatherproof.schemas.graph import AXES, SCALAR
+from weatherproof.schemas.graph import AXES
 from weatherproof.schemas.precision import Precision
 
 LINE_BYTES = 64
@@ -31,8 +31,7 @@ class Shapes:
 
     def arrays(self) -> list[Store]:
         """Those that the module allocates."""
-        borrowed = self.plan.borrowed or ()
-        return [s for s in self.plan.stores if s.place != SCALAR and s not in borrowed]
+        return self.plan.arrays()
 
     def count(self, place: str, axis: int, plus: int = 0) -> str:
         extra = place[axis] == "f" and self.plan.program.topology[axis] == "w"

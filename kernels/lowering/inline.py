@@ -177,7 +177,7 @@ class _Inliner:
                 case Call() if self.stages and not self.within:
                     for at, arg in enumerate(node.args):
                         if self.stages.is_a_stage(node.function, args[at]):
-                            name, place = args[at].term.name or "stage", function.nodes[arg].place
+                            name, place = self.name_of(args[at]), function.nodes[arg].place
                             args[at] = self.terms.load(self.stored(name, place, args[at]))
                     made = self.call(node.function, args, checks)
                     self.stages.note(node.function, made)
@@ -288,7 +288,16 @@ class _Inliner:
             )
             if not store.walls and ready and (state or not pins(node.place, walls)):
                 store.walls = walls
-        return self.stored(node.name or args[0].term.name or "stage", node.place, args[0], walls)
+        return self.stored(node.name or self.name_of(args[0]), node.place, args[0], walls)
+
+    def name_of(self, stage: Use) -> str:
+        """One that the author did not name is called after the field that it starts from."""
+        first = stage.term
+        while first.args:
+            first = first.args[0].term
+        if first.store is None or first.store not in self.flat.arguments:
+            return stage.term.name or "stage"
+        return stage.term.name or f"stage_{first.store.name}"
 
     def sweep(self, node: Sweep, args: Sequence[Use], checks: list[_Check]) -> list[Use]:
         terms = self.terms

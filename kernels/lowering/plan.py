@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from weatherproof.kernels.lowering.inline import Flat
 from weatherproof.kernels.lowering.opaque import Invocation
 from weatherproof.kernels.lowering.terms import HERE, Level, Offset, Recurrence, Store, Term
-from weatherproof.schemas.graph import Program
+from weatherproof.schemas.graph import SCALAR, Program
 
 if TYPE_CHECKING:
     from weatherproof.kernels.lowering.nest import Write
@@ -130,6 +130,10 @@ class Nest:
     def statements(self) -> list[Statement]:
         return [*self.invariants, *(s for one in self.passes for s in one.statements)]
 
+    def read(self) -> list[Store]:
+        reads = (p for s in self.statements() for p in parts(s.value) if isinstance(p, Read))
+        return [read.source for read in reads if isinstance(read.source, Store)]
+
     def made(self) -> list[Store]:
         return [s.target for s in self.statements() if isinstance(s.target, Store)]
 
@@ -203,6 +207,8 @@ class Plan:
     blocked: Nest | None = None
     """Their nest of reductions that the harness takes block by block, before the actions."""
     several: Several | None = None
+    held_in: dict[Store, Store] = field(default_factory=dict)
+    """Temporaries with no array of their own, and the field whose array each uses."""
 
     @property
     def shares_sweeps(self) -> bool:
@@ -211,6 +217,11 @@ class Plan:
     @property
     def shows(self) -> bool:
         return any(isinstance(action, Nest) and action.shown for action in self.actions)
+
+    def arrays(self) -> list[Store]:
+        """The fields that have an array of their own."""
+        elsewhere = {*(self.borrowed or ()), *self.held_in}
+        return [s for s in self.stores if s.place != SCALAR and s not in elsewhere]
 
     def invocations(self) -> list[Invocation]:
         calls = (action for action in walk(self.actions) if isinstance(action, Invocation))

@@ -19,7 +19,7 @@ from weatherproof.kernels.lowering.plan import (
     parts,
 )
 from weatherproof.kernels.lowering.terms import Store
-from weatherproof.schemas.graph import AXES, SCALAR
+from weatherproof.schemas.graph import AXES
 
 RECORD = "lowering_plan.yaml"
 
@@ -44,14 +44,17 @@ def describe(plan: Plan, *, tiled: bool = True) -> dict[str, object]:
     shared: dict[str, object] = {}
     if plan.borrowed is not None:
         shared["read_in_place"] = [store.name for store in plan.borrowed]
+    if plan.held_in:
+        shared["share_an_array"] = [
+            [*(s.name for s in plan.stores if plan.held_in.get(s) is owner), owner.name]
+            for owner in dict.fromkeys(plan.held_in.values())
+        ]
     if plan.blocked:
         shared["taken_in_blocks"] = _action(plan.blocked, tiled)
     return {
         "inlined": list(dict.fromkeys(f"{f.spec_id}.{f.name}" for f in inlined)),
         "halo": {AXES[a]: plan.halo[a] for a in range(3) if program.topology[a] != "-"},
-        "arrays": [
-            s.name for s in plan.stores if s.place != SCALAR and s not in (plan.borrowed or ())
-        ],
+        "arrays": [store.name for store in plan.arrays()],
         **shared,
         **({"columns_in_a_block": block} if block else {}),
         **({"several_steps": _several(plan.several)} if plan.several else {}),

@@ -10,7 +10,6 @@ from weatherproof.kernels.lowering.plan import (
     Nest,
     Operation,
     Plan,
-    Read,
     Repeat,
     Several,
     parts,
@@ -50,10 +49,10 @@ def plan_several(plan: Plan, target: Target) -> Several:
     # A wall has one more face than cells, which goes with the last cell.
     axes = axes_of(plan.program.topology)
     reach = {a: plan.halo[a] + any(nest.over[a] == "f" for nest in nests) for a in axes[1:]}
-    read = {store for nest in nests for store in _read(nest)}
+    read = {store for nest in nests for store in nest.read()}
     late = [store for store in plan.ports.results if store in read and store.place != SCALAR]
     stages = len(nests) + bool(late)
-    arrays = len({store for nest in nests for store in _arrays(nest)})
+    arrays = len({plan.held_in.get(store, store) for nest in nests for store in _arrays(nest)})
     cached = 1024 * options.cache_kib // arrays // (8 if target.precision == "float64" else 4)
     outgrown = int((cached // NEAR) ** (1 / len(axes))) + 1 if must_fit else 0
     side = max(8, 4 * stages * max(reach.values()), outgrown) | 1
@@ -78,14 +77,9 @@ def _slab(nests: list[Nest], reach: dict[int, int]) -> int:
     return 1 if middle else 4
 
 
-def _read(nest: Nest) -> set[Store]:
-    reads = (p for s in nest.statements() for p in parts(s.value) if isinstance(p, Read))
-    return {read.source for read in reads if isinstance(read.source, Store)}
-
-
 def _arrays(nest: Nest) -> set[Store]:
     """Those that cover the grid. Smaller ones stay in cache."""
-    return {s for s in (*_read(nest), *nest.made()) if axes_of(s.place) == axes_of(nest.over)}
+    return {s for s in (*nest.read(), *nest.made()) if axes_of(s.place) == axes_of(nest.over)}
 
 
 def _arithmetic(nest: Nest, *, vector_maths: bool) -> int:
