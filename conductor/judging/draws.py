@@ -68,7 +68,8 @@ def draws(
     undrawn all the same: a long grid, which a step that ignores one spacing rules out, or a choice.
     """
     small = max([_SMALL_DRAWS, *(len(variable.choices) for variable in scheme.variables)])
-    tiles = [lowering.strip, lowering.rows, lowering.band][:: 1 if len(scheme.axes) == 3 else 2]
+    across = max(lowering.strip, lowering.columns or 0)
+    tiles = [across, lowering.rows, lowering.band][:: 1 if len(scheme.axes) == 3 else 2]
     longs = [
         {axis.cells: size // 2 * 2 + 3} for axis, size in zip(scheme.axes, tiles, strict=False)
     ]

@@ -14,8 +14,9 @@ module weatherproof_harness
   integer, parameter :: long = c_int64_t
   character(len=*), parameter :: frame_format = "(i0, 2(',', i0), *(:, ',', es24.16e3))"
   ! So many values go through the routines by which a release is used, and which are thus tested.
-  ! More go straight to and from the kernel's arrays, and are never held a second time.
-  integer(long), parameter :: packed_at_most = 65536
+  ! More go straight to and from the kernel's arrays, and are never held a second time. So do those
+  ! of a grid with a longer side than this, such as one that validation draws, to test that way too.
+  integer(long), parameter :: packed_at_most = 65536, packed_side = 2048
 
   abstract interface
     function initialise_i(handle, cells, counts, scalars, constants) result(status) bind(c)
@@ -135,7 +136,7 @@ contains
       end if
     end if
 
-    packed = arguments <= packed_at_most .or. .not. associated(kernel%view)
+    packed = .not. goes_in_place(kernel, cells, arguments)
     allocate(values(merge(max(arguments, results), 0_long, packed)), source=0.0_dp)
     allocate(readings(columns), source=0.0_dp)
     read(input, pos=state_at)
@@ -226,6 +227,14 @@ contains
     call report(real(ticks - blocks%ticks, dp) / real(rate, dp), threads, flags)
   end subroutine serve
 
+  pure function goes_in_place(kernel, cells, length) result(goes)
+    type(kernel_t), intent(in) :: kernel
+    integer(long), intent(in) :: cells(3), length
+    logical :: goes
+
+    goes = associated(kernel%view) .and. (length > packed_at_most .or. any(cells > packed_side))
+  end function goes_in_place
+
   subroutine start(kernel, input, cells, handle)
     type(kernel_t), intent(in) :: kernel
     integer, intent(in) :: input
@@ -238,7 +247,7 @@ contains
     logical :: in_place
 
     read(input) counts
-    in_place = counts(2) > packed_at_most .and. associated(kernel%view)
+    in_place = goes_in_place(kernel, cells, counts(2))
     if (in_place) counts(2) = 0
     allocate(scalars(counts(1)), constants(counts(2)))
     read(input) scalars, constants
