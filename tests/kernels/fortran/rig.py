@@ -12,6 +12,10 @@ from weatherproof.schemas.sites import Site
 from weatherproof.schemas.targets import Lowering
 
 CHECKED = ("-O1", "-fcheck=all", "-finit-real=snan", "-finit-integer=-99999")
+PLAIN = Lowering(
+    store_above=10**6, fuse_below=0, fuse_stages=False, columns=0, calls_apart=False,
+    steps_per_sweep=1, fuse_monitors=False,
+)  # fmt: skip
 
 
 @cache
@@ -19,13 +23,15 @@ def _site():
     return asyncio.run(probe("here", Site()))
 
 
-def toolbox(lowering=None, flags=()):
-    return Toolbox(profile("fortran_cpu", lowering=lowering or Lowering(), flags=flags), _site())
+def toolbox(lowering=None, flags=(), precision="float64"):
+    changes = {"lowering": lowering or Lowering(), "flags": flags, "precision": precision}
+    return Toolbox(profile("fortran_cpu", **changes), _site())
 
 
 class Built(Runner):
     def __init__(self, scheme, folder, lowering=None, flags=()):
-        self.scheme, self.folder, self.tools = scheme, Path(folder), toolbox(lowering, flags)
+        self.scheme, self.folder = scheme, Path(folder)
+        self.tools = toolbox(lowering, flags, scheme.precision)
         self.source = generate(scheme, self.tools)
         execute(backend.gate(self.source, self.tools.site.fortran), self.folder / "gate")
         self.result = execute(backend.build(self.source, self.tools), self.folder / "build")

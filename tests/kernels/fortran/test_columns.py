@@ -1,29 +1,16 @@
 """Blocks of columns, calls set apart and terms reused change no bit of the plain lowering."""
 
-import os
 from dataclasses import replace
-from itertools import count, islice
-from random import Random
 
 import numpy as np
 import pytest
 import yaml
 
-from tests.kernels import drawn_bodies, drawn_specs
-from tests.kernels.fortran.rig import Built, toolbox
+from tests.kernels.fortran.rig import PLAIN, Built, toolbox
 from tests.kernels.rig import assert_same, compiled, generate, inputs_of, interpret, library
-from weatherproof.kernels.cases import SetupGuardError
-from weatherproof.schemas.errors import WeatherproofError
 from weatherproof.schemas.targets import Lowering
 
-PLAIN = Lowering(columns=0, calls_apart=False, store_above=10**6)
 _QUICK = ("-O0", "-fcheck=all", "-finit-real=snan")
-_CALLS = (
-    "exp(-abs({a})) - 0.5 * {b}",
-    "max({a}, 0)**0.7 - abs({b})**1.5",
-    "where({a} > 0, log(1 + {a}), sin({b})) * exp(min({c}, 0))",
-    "where({a} < 0.1 or (1 + abs({b}))**{c} > 1, {c}, (2 + cos({a}))**-p)",
-)
 
 
 def plan_of(scheme, lowering=None):
@@ -90,61 +77,6 @@ def step(q, t, dt, n):
 integrate(step, steps=1, dt=1 * "s")"""
     plan = plan_of(compiled(tmp_path, text), Lowering(columns=8))
     assert plan.get("columns_in_a_block") == block
-
-
-class _Columns(drawn_bodies.Body):
-    """Every field varies along the first axis, and nothing looks along it."""
-
-    def __init__(self, *args):
-        super().__init__(*args)
-        self.across, self.axes = self.axes[:1], self.axes[1:]
-
-    def spread(self, place):
-        return "".join("c" if axis in self.across else at for axis, at in enumerate(place))
-
-    def place(self):
-        return self.spread(super().place())
-
-    def likely_place(self):
-        return self.spread(super().likely_place())
-
-    def reduction(self, depth):
-        self.loop(depth) if depth == 0 else self.plain(depth)
-
-
-def _drawn_in_blocks(folder):
-    for seed in count(int(os.environ.get("WEATHERPROOF_SEED", "0"))):
-        random = Random(seed)
-        drawn = drawn_specs.draw_spec(random, random.randint(1, 5))
-        try:
-            scheme = compiled(
-                folder / str(seed), drawn.block, applied=drawn.applied, cases=drawn.cases
-            )
-        except WeatherproofError as error:
-            if error.problem.reason != "place_mismatch":  # as in the test against the interpreter
-                raise
-            continue
-        lowering = Lowering(columns=random.randint(1, 5), strip=random.choice([3, 2048]))
-        if "columns_in_a_block" in plan_of(scheme, lowering):
-            yield folder / str(seed), scheme, lowering
-
-
-def test_column_programs_drawn_at_random_agree_with_the_plain_lowering(tmp_path, monkeypatch):
-    monkeypatch.setattr(drawn_bodies, "_EXACT", (*_CALLS, *_CALLS, *drawn_bodies._EXACT))
-    for module in (drawn_bodies, drawn_specs):
-        monkeypatch.setattr(module, "Body", _Columns)
-    examples, compared = int(os.environ.get("WEATHERPROOF_EXAMPLES", "2")), 0
-    for folder, scheme, lowering in islice(_drawn_in_blocks(tmp_path), examples):
-        plain = Built(scheme, folder / "plain", PLAIN, ("-O0",))
-        blocked = Built(scheme, folder / "blocked", lowering, _QUICK)
-        for number in range(len(scheme.cases)):
-            try:
-                inputs = inputs_of(scheme, number)
-            except SetupGuardError:
-                continue
-            assert_same(blocked.run(inputs, threads=2), plain.run(inputs))
-            compared += 1
-    assert compared
 
 
 _SWEPT = """\

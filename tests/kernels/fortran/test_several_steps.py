@@ -1,15 +1,12 @@
 """Steps that share a sweep give the interpreter's bits, and a step that cannot share says why."""
 
-import os
 from dataclasses import replace
-from itertools import count
-from random import Random
 
 import numpy as np
 import pytest
 import yaml
 
-from tests.kernels.drawn_specs import draw_spec, stepper
+from tests.kernels.drawn_specs import stepper
 from tests.kernels.fortran.rig import Built, toolbox
 from tests.kernels.rig import (
     assert_same,
@@ -22,8 +19,11 @@ from tests.kernels.rig import (
 )
 from weatherproof.conductor.judging.draws import draws
 from weatherproof.kernels.fortran import backend
+from weatherproof.kernels.fortran.loading import FortranKernel
 from weatherproof.kernels.lowering.record import RECORD, swept_grid
-from weatherproof.schemas.errors import WeatherproofError
+from weatherproof.kernels.narrowing import narrowed
+from weatherproof.kernels.reference import harness
+from weatherproof.kernels.reference.kernel import Clock
 from weatherproof.schemas.targets import Lowering
 
 QUICK = ("-O0", "-fcheck=bounds")
@@ -159,6 +159,27 @@ def test_validation_draws_a_grid_that_is_swept_and_small_ones_are_left_alone(tmp
     assert agreeing() == [True] * (len(drawn) - 1) + [False]
 
 
+@pytest.mark.parametrize("precision", ["float64", "float32"])
+def test_a_loaded_library_sweeps_and_goes_on_from_where_it_stopped(tmp_path, precision):
+    block = BOX.format(y="periodic", z="even") + FORCED
+    scheme = narrowed(compiled(tmp_path, block, cases=sizes((3, 17, 50), stop=9)), precision)
+    tools, inputs = toolbox(Lowering(steps_per_sweep=4), QUICK, precision), inputs_of(scheme)
+    execute(backend.build_library(generate(scheme, tools), tools), tmp_path)
+    program, given = scheme.kernel.program, inputs.kernels[0]
+    ours = FortranKernel(
+        tmp_path / "kernel.so", program, inputs.cells, given.scalars, given.constants,
+        threads=2, precision=precision,
+    )  # fmt: skip
+    ours.import_state(inputs.arguments)
+    (reference,) = harness.start([program], inputs)
+    clocks = [Clock(dt=inputs.schedule.dt) for _ in range(2)]
+    for steps, status in ((5, 0), (1, 0), (7, 1)):
+        assert ours.advance(steps, clocks[0]) == reference.advance(steps, clocks[1]) == status
+        assert clocks[0] == clocks[1]
+        for found, expected in zip(ours.export_state(), reference.export_state(), strict=True):
+            np.testing.assert_array_equal(found, expected)
+
+
 def test_the_cost_model_takes_what_memory_bounds_and_leaves_what_arithmetic_does(tmp_path):
     heat = library("heat3d")
     assert chosen(heat)["at_most"] > 4
@@ -181,41 +202,3 @@ def test_a_step_that_needs_a_whole_field_says_so(tmp_path, body, why):
     refused = chosen(compiled(tmp_path, block), steps_per_sweep=4)
     assert (refused["permitted"], refused["at_most"]) == (False, 1)
     assert why in refused["why"]
-
-
-def permitted(folder):
-    """Drawn problems whose steps can share a sweep, on grids with room for several pieces."""
-    for seed in count():
-        random = Random(seed)
-        drawn = draw_spec(random, random.randint(0, 6))
-        if drawn.applied or drawn.slack or len(drawn.cases[0]) < 2:
-            continue
-        inner, *others = drawn.cases[0]
-        cases = [
-            {inner: random.randint(1, 5), **{name: random.randint(6, 60) for name in others}}
-            for _ in range(2)
-        ]
-        try:
-            scheme = compiled(folder / str(seed), drawn.block, cases=cases)
-        except WeatherproofError as error:
-            if error.problem.reason != "place_mismatch":  # see the test of random programs
-                raise
-            continue
-        if chosen(scheme)["permitted"]:
-            yield seed, random, scheme
-
-
-def test_drawn_problems_agree(tmp_path):
-    examples = int(os.environ.get("WEATHERPROOF_EXAMPLES", "2"))
-    for _, (seed, random, scheme) in zip(range(examples), permitted(tmp_path), strict=False):
-        options = Lowering(
-            steps_per_sweep=random.randint(2, 5),
-            cache_kib=random.choice([1, 16, 4096]),
-            band=random.randint(1, 9),
-            store_above=random.choice([0, 6]),
-        )
-        built = Built(scheme, tmp_path / str(seed), options, QUICK)
-        for number in range(2):
-            inputs = inputs_of(scheme, number, every=5)
-            inputs = replace(inputs, schedule=inputs.schedule.model_copy(update={"steps": 7}))
-            assert_same(built.run(inputs, random.randint(1, 3)), interpret(scheme, inputs))

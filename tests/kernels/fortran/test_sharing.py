@@ -18,7 +18,7 @@ from tests.kernels.rig import (
     interpret,
     library,
 )
-from weatherproof.kernels.backend import Toolbox
+from weatherproof.conductor.judging.draws import draws
 from weatherproof.kernels.fortran import backend
 from weatherproof.kernels.narrowing import narrowed
 from weatherproof.schemas.targets import Lowering
@@ -54,9 +54,7 @@ class Quick(Runner):
 
     def __init__(self, scheme, folder, lowering=None, edit=("", "")):
         self.scheme, self.folder = scheme, folder
-        tools = toolbox(lowering, ("-O0", "-fcheck=bounds,pointer"))
-        target = tools.target.model_copy(update={"precision": scheme.precision})
-        self.tools = Toolbox(target, tools.site)
+        self.tools = toolbox(lowering, ("-O0", "-fcheck=bounds,pointer"), scheme.precision)
         source = generate(scheme, self.tools)
         harness = source["harness.f90"].decode()
         assert edit[0] in harness
@@ -121,6 +119,17 @@ def test_a_large_state_and_its_constants_go_in_place(box, fused, tmp_path):
     assert_as_interpreted(Quick(narrow, tmp_path).run(inputs), narrow, inputs)
 
 
+def test_validation_takes_the_state_in_both_ways(tmp_path):
+    """With the way in place cut out of the harness, just the grid with long rows goes wrong."""
+    scheme = library("advdiff1d_linear")
+    cut = Quick(scheme, tmp_path, edit=("call move(input=input, to=state(i))", "continue"))
+    agreeing = [
+        np.array_equal(cut.run(one.prepared.inputs).states[-1]["u"], one.expected[-1].fields["u"])
+        for one in draws(scheme, 1, Lowering())
+    ]
+    assert agreeing == [True] * (len(agreeing) - 1) + [False]
+
+
 @pytest.mark.parametrize(
     ("watched", "in_place"), [("q1[j + 1] - q1", ["q0"]), ("q0[i + 3] - q1", [])]
 )
@@ -168,6 +177,13 @@ def test_ssprk2_needs_at_most_three_copies_of_the_state(spec, arrays):
     assert len(plan["kernel"]["arrays"]) <= arrays
     assert plan["monitors"]["arrays"] == []
     assert plan["options"]["fuse_monitors"]
+
+
+def test_the_stages_of_a_step_between_walls_share_arrays():
+    plan = _plan(library("shallow_water2d_channel"))["kernel"]
+    # Two coordinates; then, for three fields: the old state and the new, a stage, and three rates.
+    assert len(plan["arrays"]) <= 2 + 3 * 6
+    assert ["stage_h", "h_next"] in plan["share_an_array"]
 
 
 def test_the_kernel_is_the_same_whatever_is_watched(box):
