@@ -25,6 +25,8 @@ _USERS_OWN = re.compile(
     r"PATH|LD_LIBRARY_PATH|HOME|TMPDIR|KRB5CCNAME|SLURM_CONF|"
     r"(SSH|XDG|MODULE|LMOD|BASH_FUNC|CUDA|CUPY)\S*"
 )
+_PATIENT = {"RAY_gcs_rpc_server_reconnect_timeout_s": str(365 * 86400)}
+"""Else, a minute after its control store has died, Ray ends our process with exit code 1."""
 
 
 @dataclass(frozen=True)
@@ -181,7 +183,7 @@ class _Life:
         return cluster.dashboard_url or url, cluster.token
 
     def _prepare(self, undo: ExitStack, **settings: str) -> None:
-        engine_settings.prepare(undo, settings)
+        engine_settings.prepare(undo, settings | _PATIENT)
         # Registered after Ray's own exit hook, so that it runs before.
         atexit.register(self.stop)
         undo.callback(atexit.unregister, self.stop)

@@ -2,7 +2,9 @@
 
 import asyncio
 import platform
+import threading
 from collections.abc import Awaitable, Callable, Iterable, Mapping
+from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any
 
@@ -69,8 +71,7 @@ class Crew:
     async def actor(self, key: Key) -> Any:
         await asyncio.shield(self.warm_up())
         if self._dead_ray:
-            hint = "run again; finished work is kept"
-            raise WeatherproofError("ray_lost", "Ray no longer starts actors", hint=hint)
+            raise _ray_lost()
         return self._actors[key] if key in self._actors else self._make(key)
 
     def serving(self, key: Key) -> Any:
@@ -78,8 +79,6 @@ class Crew:
         return self._actors.get(key)
 
     def _make(self, key: Key) -> Any:
-        import ray
-
         from weatherproof.actors.critic import CriticActor
         from weatherproof.actors.site import SiteActor
 
@@ -98,21 +97,39 @@ class Crew:
             # Slurm stores the whole environment of whoever submits a job.
             blanks = dict.fromkeys(self._key_variables(), "")
             given = (key, self._sites[key], claim, self._engine.user_environment() | blanks)
-            made = ray.remote(SiteActor).options(**options).remote(*given)
+            made = self._create(SiteActor, options, *given)
         elif key == PAPER_CRITIC:
             from weatherproof.actors.paper_critic import PaperCriticActor
 
-            environment = self._engine.user_environment()
-            made = ray.remote(PaperCriticActor).options(**options).remote(environment)
+            made = self._create(PaperCriticActor, options, self._engine.user_environment())
         elif key == LEAF:
             from weatherproof.actors.leaf import LeafActor
 
-            made = ray.remote(LeafActor).options(**options).remote()
+            made = self._create(LeafActor, options)
         else:
-            made = ray.remote(CriticActor).options(**options).remote(key)
+            made = self._create(CriticActor, options, key)
         self._actors[key] = made
         self._pulses[made] = asyncio.create_task(self._take_pulse(made))
         return made
+
+    def _create(self, kind: type, options: dict[str, Any], *given: object) -> Any:
+        """If Ray's control store has died, the call never returns, and its thread is given up."""
+        import ray
+
+        made: Future[Any] = Future()
+
+        def create() -> None:
+            try:
+                made.set_result(ray.remote(kind).options(**options).remote(*given))
+            except BaseException as error:  # noqa: BLE001 (raised again in the caller's thread)
+                made.set_exception(error)
+
+        threading.Thread(target=create, name="ray-actor", daemon=True).start()
+        try:
+            return made.result(self._silence_sec)
+        except TimeoutError:
+            self._dead_ray = True
+            raise _ray_lost() from None
 
     async def _take_pulse(self, actor: Any) -> None:
         """Ends when the actor is dead or silent. Ray itself would wait on a silent one for ever."""
@@ -169,6 +186,11 @@ class Crew:
                 pulse.cancel()
             self._actors.clear()
             self._engine.stop()
+
+
+def _ray_lost() -> WeatherproofError:
+    hint = "run again; finished work is kept"
+    return WeatherproofError("ray_lost", "Ray no longer starts actors", hint=hint)
 
 
 async def wind_down(task: asyncio.Future[Any]) -> None:
