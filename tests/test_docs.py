@@ -23,7 +23,8 @@ from weatherproof.schemas.sites import Site, Toolchain
 from weatherproof.schemas.targets import Block, Libraries, Lowering, Target
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+MANUAL = sorted((ROOT / "docs").glob("*.md"))
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *MANUAL]
 COMMANDS = typer.main.get_command(app).commands
 FENCE = re.compile(r"^(`{3,})([^\n]*)\n(.*?)^\1$", re.MULTILINE | re.DOTALL)
 
@@ -282,4 +283,4 @@ def test_relative_links_resolve(path):
 
 def test_the_readme_leads_to_every_page():
     readme = page("README.md")
-    assert [path.name for path in PAGES[1:] if f"(docs/{path.name})" not in readme] == []
+    assert [path.name for path in MANUAL if f"(docs/{path.name})" not in readme] == []
