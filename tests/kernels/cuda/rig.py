@@ -81,7 +81,11 @@ def _emulator(command):
 def draw_options(random):
     sizes = {name: random.randint(1, 5) for name in ("x", "y", "levels")}
     block = Block(**sizes, march=random.choice([0, 1, 3, 64]), replay=random.choice([0, 2]))
-    lowering = Lowering(store_above=random.choice([None, 0, 6, 10**6]))
+    lowering = Lowering(
+        store_above=random.choice([None, 0, 6, 10**6]),
+        fuse_stages=random.random() < 0.7,
+        roll=random.random() < 0.85,
+    )
     return {"block": random.choice([block, block, Block()]), "lowering": lowering}
 
 
