@@ -18,7 +18,10 @@ _USUAL_FOR_A_GPU = {"devices": ("/dev/nvidia*", "/dev/dxg"), "variables": ("LD_L
 
 
 class Lowering(Model):
-    """The choices that shape loops. They change no bit, except how a sum over a field rounds."""
+    """The choices that shape loops. They change no bit, except how a sum over a field rounds.
+
+    With a less exact C library than glibc, ``calls_apart`` can change how ``exp`` and powers do.
+    """
 
     strip: int = Field(default=2048, ge=1, le=16384)
     """Points of a tile along the innermost axis."""
