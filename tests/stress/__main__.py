@@ -36,7 +36,7 @@ def record(folder, stage, trial, seed):
 
 def tally(records):
     """Prints it, and gives the number of trials with a breach."""
-    from tests.stress.checks import CHECKS, breaches
+    from tests.stress.checks import CHECKS, breaches, is_true
 
     rows, found = defaultdict(Counter), Counter()
     for seen in records:
@@ -45,7 +45,7 @@ def tally(records):
         groups = (f"{plan['kind']} {plan['what']}", f"site {plan['site']}", "total")
         for group in groups[: 1 if plan["kind"] == "crowd" else 3]:
             rows[group]["landed" if seen["hit"] else "too late"] += 1
-            rows[group]["survived"] += bool(seen["hit"]) and seen["runs"][0]["exit"] in (0, 2)
+            rows[group]["survived"] += bool(seen["hit"]) and all(map(is_true, seen["runs"]))
             rows[group]["breached"] += bool(broken)
     columns = ("landed", "too late", "survived", "breached")
     print(f"\n{'':18}", *(f"{column:>9}" for column in columns))

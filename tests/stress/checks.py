@@ -127,15 +127,19 @@ def _problems(run):
     return [one["problem"] for one in holders if one.get("problem")]
 
 
+def is_true(run):
+    """Whether it judged all that it was asked to, and rightly."""
+    found = {event["spec_id"]: event["status"] for event in _named(run, "node_finished")}
+    wanted = {s: TRUTH[s] for s in TRUTH if s == "harness" or run["words"][1] in ("--all", s)}
+    return found == wanted and run["exit"] == (0 if _is_right_alone(run) else 2)
+
+
 def no_recovery(seen):
     """With no fault, a run must give the truth, and ``gc`` must work or say that it must wait."""
     unharmed = seen["runs"] if seen["plan"]["kind"] == "crowd" else ()
     for run in (*unharmed, seen["rerun"]):
-        found = {event["spec_id"]: event["status"] for event in _named(run, "node_finished")}
-        wanted = {spec: TRUTH[spec] for spec in TRUTH if run["words"][1] in ("--all", spec)}
-        code = 0 if _is_right_alone(run) else 2
-        if found != wanted | {"harness": "pass"} or run["exit"] != code or run["stderr"]:
-            yield f"exit {run['exit']} with {found}: {_problems(run)[:1] or run['stderr'][-200:]}"
+        if not is_true(run) or run["stderr"]:
+            yield f"exit {run['exit']}: {_problems(run)[:1] or run['stderr'][-200:]}"
     for one in seen.get("prunings", ()):
         if one["exit"] != 0 and not re.search("workspace_busy|unknown_run", one["stderr"]):
             yield f"gc said {one['stderr'][-200:]!r}"

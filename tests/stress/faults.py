@@ -14,7 +14,7 @@ from tests.cluster.leftovers import living, mentioning
 from tests.stress.stage import DISKS, FLAWS
 
 _ROLES = {
-    "actor": r"ray::|.*default_worker\.py",
+    "actor": r"ray::|\S*python\S* \S*(setup|default)_worker\.py",
     "ray": r"\S*/(raylet|gcs_server) |/bin/sh -c for f;",
     "job": r"\S*(bwrap|gfortran|f951|/as|as |/ld|collect2|fortitude|\./runner|\./trial)",
     "helper": "",  # watchdogs, ssh, the agent and its commands, Slurm's clients
