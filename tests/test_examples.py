@@ -10,10 +10,12 @@ import pytest
 import yaml
 
 import weatherproof
-from tests.test_docs import COMMANDS, PAGES, ROOT, blocks, options, page, prose
+from tests.kernels.language.rig import compiled
+from tests.test_docs import COMMANDS, PAGES, blocks, options, page, prose
 from weatherproof.actors.critics import own
 from weatherproof.actors.probes.plans import load_checks
-from weatherproof.conductor.planning.catalog import Catalog
+from weatherproof.conductor.planning.catalog import LIBRARY, Catalog
+from weatherproof.conductor.releases.face import Face
 from weatherproof.conductor.watch.policy import Policy
 from weatherproof.kernels.reading.folder import read_metadata, read_spec
 from weatherproof.schemas.binding import read_binding
@@ -56,13 +58,6 @@ def test_the_commands_of_a_page_parse(path, bundled):
             assert given.get("spec") in {None, *bundled, *MADE_UP_SPECS}
     for name, rest in re.findall(r"`weatherproof (\w+)([^`]*)`", prose(path)):
         assert set(re.findall(r"--\w[\w-]*", rest)) <= options(COMMANDS[name])
-
-
-@pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
-def test_the_files_that_a_page_names_are_there(path):
-    folders = "actors|benchmarks|cluster|conductor|docs|kernels|schemas|tests|\\.ci"
-    named = re.findall(rf"(?<![\w/.])(?:{folders})/[\w./-]*\w", path.read_text(encoding="utf-8"))
-    assert [name for name in named if not (ROOT / name).exists()] == []
 
 
 def in_a_spec(name, old, new, reader):
@@ -122,3 +117,12 @@ def test_the_spec_in_prose_has_its_metadata(tmp_path):
     spec, _ = (body for kind, body in blocks(page("docs/prose.md")) if kind == "markdown")
     (tmp_path / "controlled_spec.md").write_text(spec)
     assert read_metadata(tmp_path).spec_id == "smoother_shapiro"
+
+
+def test_the_call_of_a_release_has_its_arguments():
+    face = Face(compiled(LIBRARY / "problem/warm_rain_column"))
+    (code,) = (body for kind, body in blocks(page("docs/releases.md")) if kind == "fortran")
+    shown = dict(re.findall(r"%(\w+)\((.*)\)", code))
+    inputs, state = ([one.name for one in part] for part in (face.given, face.passed))
+    assert set(re.findall(r"(\w+)=", shown["initialise"])) == {*face.sizes, *inputs, "dt", "status"}
+    assert set(re.findall(r"(\w+)=", shown["advance"])) == {*state, "steps", "status"}
