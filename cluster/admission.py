@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any
 
-from weatherproof.cluster.lease import Lease
+from weatherproof.cluster.bookkeeping import BookedLease, mark_seen
 from weatherproof.cluster.runtime import Runtime
 from weatherproof.cluster.slots import Slots
 from weatherproof.schemas.errors import WeatherproofError
@@ -43,15 +43,11 @@ class _Admission:
             raise WeatherproofError.of(self.runtime.lost.problem)
 
 
-class RuntimeLease(Lease):
+class RuntimeLease(BookedLease[_Admission]):
     def __init__(self, name: str, site: Site) -> None:
-        self._name, self._site = name, site
-        self._admitted: dict[str, _Admission] = {}
-        self._used: set[str] = set()
-        self._cancelled_early: set[str] = set()
+        super().__init__(name, site)
         self._opening: asyncio.Task[Runtime] | None = None
         self._runtime: Runtime | None = None
-        self._closing: asyncio.Task[None] | None = None
 
     @abstractmethod
     async def _open_runtime(self) -> Runtime:
@@ -98,27 +94,15 @@ class RuntimeLease(Lease):
             admission.collection = asyncio.create_task(self._collect(admission))
         return await asyncio.shield(admission.collection)
 
-    async def cancel(self, job_id: str) -> None:
-        if admission := self._admitted.get(job_id):
-            admission.cancelled.set()
-            await admission.ended()
-        elif job_id not in self._used:
-            self._cancelled_early.add(job_id)
-
-    async def close(self) -> None:
-        if self._closing is None:
-            self._closing = asyncio.create_task(self._close())
-        await asyncio.shield(self._closing)
-
-    def _require_open(self) -> None:
-        if self._closing is not None:
-            raise WeatherproofError("lease_closed", f"the lease on site `{self._name}` is closed")
+    async def _stop(self, entry: _Admission) -> None:
+        entry.cancelled.set()
+        await entry.ended()
 
     def _open(self) -> asyncio.Task[Runtime]:
         usable = self._runtime is not None and not self._runtime.lost
         if self._opening is None or (self._opening.done() and not usable):
             self._opening = asyncio.create_task(self._renew())
-            self._opening.add_done_callback(_mark_seen)
+            self._opening.add_done_callback(mark_seen)
         return self._opening
 
     async def _renew(self) -> Runtime:
@@ -129,11 +113,7 @@ class RuntimeLease(Lease):
         return self._runtime
 
     def _admit(self, job: Job) -> _Admission:
-        self._require_open()
-        job.check()
-        if job.job_id in self._used:
-            raise WeatherproofError("job_invalid", f"job id `{job.job_id}` has been used already")
-        self._site.toolchain(job.toolchain)  # a wrong name must not cost a wait in the queue
+        self._require_admissible(job)
         self._require_room(job, self._site.slots)
         self._used.add(job.job_id)
         admission = _Admission(job)
@@ -141,8 +121,8 @@ class RuntimeLease(Lease):
             admission.cancelled.set()
         admission.result = asyncio.create_task(self._serve(admission))
         admission.result.add_done_callback(lambda _: admission.begun.set())
-        admission.result.add_done_callback(_mark_seen)
-        self._admitted[job.job_id] = admission
+        admission.result.add_done_callback(mark_seen)
+        self._entries[job.job_id] = admission
         return admission
 
     def _require_room(self, job: Job, slots: int | None) -> None:
@@ -153,12 +133,6 @@ class RuntimeLease(Lease):
                 f"and site `{self._name}` has slots for {slots}",
                 hint="ask for fewer threads, or raise the site's `slots` in sites.yaml",
             )
-
-    def _find(self, job_id: str) -> _Admission:
-        if job_id not in self._admitted:
-            state = "has been collected" if job_id in self._used else "has not been started"
-            raise WeatherproofError("job_unknown", f"job `{job_id}` {state} at `{self._name}`")
-        return self._admitted[job_id]
 
     async def _serve(self, admission: _Admission) -> JobResult:
         job = admission.job
@@ -191,11 +165,11 @@ class RuntimeLease(Lease):
             runtime = admission.runtime
             outputs = await runtime.bring_home(admission.job) if runtime else {}
         finally:
-            del self._admitted[admission.job.job_id]
+            del self._entries[admission.job.job_id]
         return admission.result.result().model_copy(update={"outputs": outputs})
 
     async def _close(self) -> None:
-        admissions = list(self._admitted.values())
+        admissions = list(self._entries.values())
         for admission in admissions:
             admission.cancelled.set()
         if admissions:
@@ -221,9 +195,3 @@ def _give_back(slots: Slots, turn: asyncio.Future[bool], count: int) -> None:
     slots.withdraw(turn)
     if turn.result():
         slots.release(count)
-
-
-def _mark_seen(task: asyncio.Task[Any]) -> None:
-    """Its error goes to whoever asks. If all have left, asyncio need not log it."""
-    if not task.cancelled():
-        task.exception()

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from weatherproof.cluster.lease import Lease
+from weatherproof.cluster.bookkeeping import BookedLease, mark_seen
 from weatherproof.cluster.nodes.pool import Pool, no_gpu
 from weatherproof.cluster.nodes.rooms import Rooms
 from weatherproof.cluster.nodes.worker import Worker
@@ -46,7 +46,7 @@ class _Placement:
                 self.serving.cancel()
         elif self.stopping is None and not self.serving.done():
             self.stopping = asyncio.create_task(self.ask("cancel"))
-            self.stopping.add_done_callback(_mark_seen)
+            self.stopping.add_done_callback(mark_seen)
 
     async def ask(self, method: str) -> Any:
         assert self.worker is not None
@@ -60,7 +60,7 @@ class _Placement:
             self.worker.require_alive()
 
 
-class RayLease(Lease):
+class RayLease(BookedLease[_Placement]):
     """Use it in a process that has joined the cluster: a driver, or an actor.
 
     When a node or its worker is lost, every call on the jobs that were there raises ``node_lost``,
@@ -68,14 +68,10 @@ class RayLease(Lease):
     """
 
     def __init__(self, name: str, site: Site) -> None:
-        self._name, self._site = name, site
+        super().__init__(name, site)
         self._pool = Pool(name, site)
         self._rooms = Rooms(name, self._pool, site.queue_timeout_sec)
-        self._placed: dict[str, _Placement] = {}
-        self._used: set[str] = set()
-        self._cancelled_early: set[str] = set()
         self._opening: asyncio.Task[_Capacity] | None = None
-        self._closing: asyncio.Task[None] | None = None
 
     async def check(self) -> None:
         await self.machine()
@@ -124,25 +120,13 @@ class RayLease(Lease):
 
     async def collect(self, job_id: str) -> JobResult:
         collection = self._collection(self._find(job_id))
-        collection.add_done_callback(lambda _: self._placed.pop(job_id, None))
+        collection.add_done_callback(lambda _: self._entries.pop(job_id, None))
         await asyncio.wait([collection])
         return collection.result()
 
-    async def cancel(self, job_id: str) -> None:
-        if placement := self._placed.get(job_id):
-            placement.interrupt()
-            await placement.ended()
-        elif job_id not in self._used:
-            self._cancelled_early.add(job_id)
-
-    async def close(self) -> None:
-        if self._closing is None:
-            self._closing = asyncio.create_task(self._close())
-        await asyncio.shield(self._closing)
-
-    def _require_open(self) -> None:
-        if self._closing is not None:
-            raise WeatherproofError("lease_closed", f"the lease on site `{self._name}` is closed")
+    async def _stop(self, entry: _Placement) -> None:
+        entry.interrupt()
+        await entry.ended()
 
     def _is_open(self) -> bool:
         opening = self._opening
@@ -153,7 +137,7 @@ class RayLease(Lease):
     def _open(self) -> asyncio.Task[_Capacity]:
         if self._opening is None or (self._opening.done() and not self._is_open()):
             self._opening = asyncio.create_task(self._measure())
-            self._opening.add_done_callback(_mark_seen)
+            self._opening.add_done_callback(mark_seen)
         return self._opening
 
     async def _measure(self) -> _Capacity:
@@ -171,25 +155,15 @@ class RayLease(Lease):
         )
 
     def _admit(self, job: Job) -> _Placement:
-        self._require_open()
-        job.check()
-        if job.job_id in self._used:
-            raise WeatherproofError("job_invalid", f"job id `{job.job_id}` has been used already")
-        self._site.toolchain(job.toolchain)  # a wrong name must not cost a wait for room
+        self._require_admissible(job)
         self._used.add(job.job_id)
-        placement = self._placed[job.job_id] = _Placement(job)
+        placement = self._entries[job.job_id] = _Placement(job)
         placement.serving = asyncio.create_task(self._serve(placement))
         placement.serving.add_done_callback(lambda _: placement.begun.set())
-        placement.serving.add_done_callback(_mark_seen)
+        placement.serving.add_done_callback(mark_seen)
         if job.job_id in self._cancelled_early:
             placement.interrupt()
         return placement
-
-    def _find(self, job_id: str) -> _Placement:
-        if job_id not in self._placed:
-            state = "has been collected" if job_id in self._used else "has not been started"
-            raise WeatherproofError("job_unknown", f"job `{job_id}` {state} at `{self._name}`")
-        return self._placed[job_id]
 
     async def _serve(self, placement: _Placement) -> None:
         job = placement.job
@@ -231,11 +205,11 @@ class RayLease(Lease):
 
         if placement.collection is None:
             placement.collection = asyncio.create_task(collect())
-            placement.collection.add_done_callback(_mark_seen)
+            placement.collection.add_done_callback(mark_seen)
         return placement.collection
 
     async def _close(self) -> None:
-        placements = list(self._placed.values())
+        placements = list(self._entries.values())
         for placement in placements:
             placement.interrupt()
         if placements:  # their endings are fetched now, while there is a worker to ask
@@ -260,9 +234,3 @@ async def _turn(slots: Slots, count: int) -> AsyncIterator[None]:
         slots.withdraw(turn)
         if turn.result():
             slots.release(count)
-
-
-def _mark_seen(task: asyncio.Task[Any]) -> None:
-    """Its error goes to whoever asks. If all have left, asyncio need not log it."""
-    if not task.cancelled():
-        task.exception()
