@@ -54,9 +54,6 @@ class OpenSsh(Transport):
         """The command that joins its input and output to a port, by the shared login if any."""
         return [*self._ssh, "-oControlMaster=no", "-W", netloc, "--", self.where]
 
-    def log_out(self) -> None:
-        self._control("exit")
-
     def _connect(self) -> Channel:
         if not self._is_logged_in():
             raise self._login_needed()
@@ -86,13 +83,10 @@ class OpenSsh(Transport):
         config = ("-F", self.site.ssh_config) if self.site.ssh_config else ()
         return ["ssh", *config, "-S", self._socket.replace("%", "%%")]
 
-    def _control(self, command: str) -> bool:
-        argv = [*self._ssh, "-O", command, "--", self.where]
+    def _is_logged_in(self) -> bool:
+        argv = [*self._ssh, "-O", "check", "--", self.where]
         done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, check=False)
         return done.returncode == 0
-
-    def _is_logged_in(self) -> bool:
-        return self._control("check")
 
     def _attempt(self, scratch: Path, interactive: bool) -> tuple[int, str]:
         patience = math.ceil(self.site.link_timeout_sec)

@@ -133,7 +133,8 @@ def test_one_login_is_shared_and_never_made_again_unasked(make_sshd, monkeypatch
     for _ in range(2):
         log_in(site, interactive=True)
         assert asyncio.run(open_transport(site).run("echo in")).stdout == b"in\n"
-    open_transport(site).log_out()
+    transport = open_transport(site)
+    subprocess.run([*transport._ssh, "-O", "exit", "--", transport.where], check=True)
     with pytest.raises(WeatherproofError, match="ssh_login_needed"):
         asyncio.run(open_transport(site).run("true"))
     assert sshd.connections() == 2
