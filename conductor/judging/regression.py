@@ -10,8 +10,8 @@ from packaging.version import Version
 
 from weatherproof.conductor.judging.agreement import TOLERANCE
 from weatherproof.conductor.judging.bench import Bench, conclude
+from weatherproof.conductor.judging.evaluating import Released
 from weatherproof.conductor.judging.observation import Observation, point
-from weatherproof.conductor.judging.requirements import Released
 from weatherproof.conductor.releases.shelf import Baseline
 from weatherproof.kernels.protocol import Snapshot
 from weatherproof.kernels.reference.kernel import Clock

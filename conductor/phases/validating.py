@@ -12,6 +12,7 @@ from weatherproof.conductor.judging import (
     calls,
     columns,
     comparison,
+    evaluating,
     faults,
     reference,
     regression,
@@ -313,7 +314,7 @@ class Validation:
         return CaseDiagnostics(
             steps=clock.step if clock else None,
             time=clock.time if clock else None,
-            metrics=requirements.metrics(self.node.scheme, seen),
+            metrics=evaluating.metrics(self.node.scheme, seen),
             critics=tuple(seen.findings),
             floating_point_flags=seen.flags,
         )
