@@ -30,7 +30,8 @@ _LONGEST = (
 
 def pytest_configure(config):
     config.addinivalue_line(
-        "markers", "exhaustive: one more cell of a matrix, which only `make test-all` runs"
+        "markers",
+        "exhaustive: one more variant of what is tested already, which only `make test-all` runs",
     )
     gc.set_threshold(50_000)  # as the command does
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin, in every process

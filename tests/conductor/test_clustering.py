@@ -149,6 +149,7 @@ def test_a_cluster_in_a_batch_job_has_the_allocation_s_cores(slurm):
     assert after[:down].count("weatherproof-ray") == 2 and "weatherproof-ray" not in after[down:]
 
 
+@pytest.mark.exhaustive
 def test_a_cluster_whose_batch_job_has_ended_is_down(slurm):
     write_sites(allocation={})
     job = slurm.command("sbatch", "--parsable", "--output=out", f"--wrap={CLUSTER} up").strip()
@@ -167,6 +168,7 @@ def test_a_failed_up_takes_down_what_it_started():
         weatherproof.ray_cluster("up")
 
 
+@pytest.mark.exhaustive
 def test_a_gpu_site_without_a_gpu_is_taken_down_again(monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     write_sites(desk={"executes": ["gpu"]})

@@ -96,6 +96,7 @@ def test_a_pass_comes_home_and_the_cluster_remembers_it(cluster, empty):
     ]
 
 
+@pytest.mark.exhaustive
 def test_a_failure_can_be_fetched_after_ray_has_forgotten_the_job(cluster, empty):
     empty.write_slow_leak("nx: 100, steps: 2000")
     cluster.write_sites(empty.root / "sites.yaml")
@@ -129,6 +130,7 @@ def test_ctrl_c_leaves_a_job_and_stop_ends_it(cluster, empty):
     assert job.follow().status == "cancelled"
 
 
+@pytest.mark.exhaustive
 def test_a_killed_job_is_an_error_and_leaves_nothing(cluster, empty):
     job, follower, workdir = start_endless(empty)
     family = psutil.Process(cluster.head.process.pid).children(recursive=True)

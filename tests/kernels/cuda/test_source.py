@@ -57,7 +57,13 @@ def test_awkward_names_of_state(tmp_path):
     agree(compiled(tmp_path, text), tmp_path)
 
 
-@pytest.mark.parametrize("value", ["{0} / 2 + {0}[i + 1] / 3", "q0 / 2 + max({0}) / 3"])
+@pytest.mark.parametrize(
+    "value",
+    [
+        "{0} / 2 + {0}[i + 1] / 3",
+        pytest.param("q0 / 2 + max({0}) / 3", marks=pytest.mark.exhaustive),
+    ],
+)
 def test_awkward_names_of_locals_buffers_and_totals(value, tmp_path):
     pairs = zip(AWKWARD, ["q0", *AWKWARD], strict=False)
     lines = [f"{name} = {value.format(before)}" for name, before in pairs]
