@@ -98,6 +98,8 @@ def read_config(path: Path) -> LlmConfig:
         return load_model(path, LlmConfig, reason="llm_config_invalid")
     except WeatherproofError as error:
         problem = error.problem
+        if problem.reason == "format_too_new":
+            raise
         # The line at fault is not shown, since it may be one where a key was pasted.
         where = problem.location and problem.location.model_copy(update={"text": None})
         raise WeatherproofError(

@@ -34,7 +34,7 @@ class Rejudged:
     tests: int = 0
     differences: list[str] = field(default_factory=list)
     figures: list[str] = field(default_factory=list)
-    """Differences in a figure, where the status is the same."""
+    """Differences that another machine's rounding could make: in a figure, or in a tie."""
     left: list[str] = field(default_factory=list)
     """The tests that stored evidence cannot decide."""
 
@@ -62,7 +62,7 @@ def rejudge(root: Path, folder: Path, meta: RunMeta, ledger: Sequence[Event]) ->
         found.tests += 1
         if (now := again[test.name]).status != test.status:
             why = next((f": {f.message}" for f in now.findings if f.status == now.status), "")
-            found.differences.append(
+            (found.figures if _is_a_tie(test, now) else found.differences).append(
                 f"it says {test.status} for `{test.name}`, and the evidence says {now.status}{why}"
             )
         else:
@@ -90,16 +90,27 @@ def rejudge(root: Path, folder: Path, meta: RunMeta, ledger: Sequence[Event]) ->
     return found
 
 
-def _other_figures(then: TestVerdict, now: TestVerdict) -> Iterator[str]:
-    def by_subject(test: TestVerdict) -> dict[tuple[object, ...], list[Finding]]:
-        found: dict[tuple[object, ...], list[Finding]] = {}
-        for one in test.findings:
-            subject = one.type, one.relation, one.probe, str(one.details.get("quantity"))
-            found.setdefault(subject, []).append(one)
-        return found
+def _by_subject(test: TestVerdict) -> dict[tuple[object, ...], list[Finding]]:
+    found: dict[tuple[object, ...], list[Finding]] = {}
+    for one in test.findings:
+        subject = one.type, one.relation, one.probe, str(one.details.get("quantity"))
+        found.setdefault(subject, []).append(one)
+    return found
 
-    again = by_subject(now)
-    for subject, stated in by_subject(then).items():
+
+def _is_a_tie(then: TestVerdict, now: TestVerdict) -> bool:
+    """Whether all that fails, on the side where it does, misses its threshold only by rounding."""
+    failed = [one for one in (*then.findings, *now.findings) if one.status == "fail"]
+    return (
+        {then.status, now.status} == {"pass", "fail"}
+        and bool(failed)
+        and all(f.threshold is not None and _same(f.observation, f.threshold) for f in failed)
+    )
+
+
+def _other_figures(then: TestVerdict, now: TestVerdict) -> Iterator[str]:
+    again = _by_subject(now)
+    for subject, stated in _by_subject(then).items():
         if subject not in again:  # a case may have ended after the test had failed
             continue
         for one in (one for one in stated if not any(_alike(one, it) for it in again[subject])):
@@ -110,13 +121,14 @@ def _other_figures(then: TestVerdict, now: TestVerdict) -> Iterator[str]:
             )
 
 
-def _alike(one: Finding, other: Finding) -> bool:
-    def same(a: float | None, b: float | None) -> bool:
-        if a is None or b is None or math.isnan(a):
-            return repr(a) == repr(b)
-        return math.isclose(a, b, rel_tol=_ROUNDING, abs_tol=4096 * EPS["float64"])
+def _same(a: float | None, b: float | None) -> bool:
+    if a is None or b is None or math.isnan(a):
+        return repr(a) == repr(b)
+    return math.isclose(a, b, rel_tol=_ROUNDING, abs_tol=4096 * EPS["float64"])
 
-    return same(one.observation, other.observation) and same(one.threshold, other.threshold)
+
+def _alike(one: Finding, other: Finding) -> bool:
+    return _same(one.observation, other.observation) and _same(one.threshold, other.threshold)
 
 
 def _figures(finding: Finding) -> str:

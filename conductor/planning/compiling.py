@@ -17,6 +17,7 @@ from weatherproof.conductor.store.workspace import (
     ids_of,
     read_bytes,
     read_record,
+    refuse_a_newer_format,
 )
 from weatherproof.schemas.artifacts import DependencyGraph, GraphNode, IRMeta
 from weatherproof.schemas.base import content_id
@@ -69,6 +70,8 @@ def read_ir(folder: Path) -> SpecIR:
     try:
         return SpecIR.model_validate(yaml.load(read_bytes(path), Loader=_LOADER))  # noqa: S506
     except (yaml.YAMLError, ValidationError) as error:
+        if isinstance(error, ValidationError):
+            refuse_a_newer_format(error, Location(path=str(path)))
         raise damaged(path, "it is not a valid IR") from error
 
 

@@ -283,6 +283,7 @@ def test_a_false_verdict_under_sound_hashes_is_found_by_judging_again(here, monk
     with monkeypatch.context() as patch:
         patch.setitem(requirements.HOLDS, "<=", lambda *_: True)
         assert here.run("decay", **ALONE).result.status == "pass"
+    monkeypatch.setattr(verifying, "host_id", lambda: "another")  # which excuses only rounding
     (fault,) = faults()
     assert "it says pass for `fades`, and the evidence says fail" in fault
 
@@ -294,6 +295,15 @@ def test_a_false_figure_under_sound_hashes_is_found_too(here, monkeypatch):
         patch.setattr(requirements, "_deciding_values", lambda end, _: ([next(figures), 1.95], {}))
         assert here.run("decay", **ALONE).result.status == "pass"
     assert "for `fades` it has 0.25 against 1.95, and the evidence gives 1.7" in faults()[0]
+    monkeypatch.setattr(verifying, "host_id", lambda: "another")
+    assert verify().status == "warn" and "another machine" in verify().findings[0].message
+
+
+def test_a_tie_that_another_machine_rounds_the_other_way_is_no_fault(here, monkeypatch):
+    write(here.root, "max(u) <= max(u) + 1e-15")
+    assert here.run("decay", **ALONE).result.status == "pass"
+    monkeypatch.setitem(requirements.HOLDS, "<=", lambda *_: False)
+    assert "it says pass for `fades`, and the evidence says fail" in faults()[0]
     monkeypatch.setattr(verifying, "host_id", lambda: "another")
     assert verify().status == "warn" and "another machine" in verify().findings[0].message
 
