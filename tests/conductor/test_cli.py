@@ -99,3 +99,11 @@ def test_a_cached_run_imports_nothing_heavy(project):
     )
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
     assert done.stdout == "set()\n"
+
+
+def test_a_script_can_always_ask_for_the_status(empty):
+    assert json.loads(empty.command("new", "mine", "--json").stdout)["status"] == "pass"
+    mistyped = empty.command("run", "--levle", "L0", "--json")
+    said = json.loads(mistyped.stdout)
+    assert (mistyped.returncode, said["status"], said["problem"]["reason"]) == (3, "error", "usage")
+    assert "--levle" in said["problem"]["message"] and "--levle" in mistyped.stderr
