@@ -217,7 +217,7 @@ class Vigil:
         counted = [f for f in self._last_words if "n_malformed" in f.details]  # all, not the first
         told = [act.finding for act in self._acts]
         checks = [f for f in told if not (counted and "n_malformed" in f.details)]
-        checks += [*counted, *self._troubles, *(f for f in self._last_words if f.status == "pass")]
+        checks += [*counted, *self._troubles, *_upheld(self._last_words)]
         unfinished = ["error"] * (run is not None and ending is None)
         return WatchReport(
             status=worst([*(finding.status for finding in checks), *unfinished]),
@@ -230,6 +230,13 @@ class Vigil:
             job=run.job if run else None,
             output=run.output_file if run else None,
         )
+
+
+def _upheld(findings: list[Finding]) -> list[Finding]:
+    """The passes, but for a rule that held only until its value was not finite."""
+    lists = (finding.details.get("rules") for finding in findings)
+    spoilt = [name for names in lists if isinstance(names, list) for name in names]
+    return [f for f in findings if f.status == "pass" and f.details.get("quantity") not in spoilt]
 
 
 def _error(message: str, hint: str | None = None, **details: str) -> Finding:

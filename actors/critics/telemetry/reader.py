@@ -12,14 +12,13 @@ from weatherproof.actors.critics.telemetry.cells import COMMENT, value_of
 from weatherproof.actors.critics.telemetry.columns import Column, Columns, Wanted, key
 from weatherproof.actors.critics.telemetry.header import Header, Line, could_be_header, find_header
 from weatherproof.actors.critics.telemetry.lines import LONGEST_LINE, Lines, split_rank, to_text
+from weatherproof.actors.critics.telemetry.pairs import Pairs, pair_cells
 from weatherproof.actors.critics.telemetry.pattern import Patterned
 from weatherproof.actors.critics.telemetry.records import (
     JsonLines,
     Monitor,
-    Pairs,
     Records,
     json_cells,
-    pair_cells,
     starts_monitor,
 )
 from weatherproof.actors.critics.telemetry.rows import Malformed, Output, Rows

@@ -1,36 +1,18 @@
-"""Logs that name each value: JSON lines, MITgcm's monitor, and ``name = value``."""
+"""Logs that name each value: how values make rows, JSON lines, and MITgcm's monitor."""
 
 import json
 import math
 import re
 from collections.abc import Iterator
 
-from weatherproof.actors.critics.telemetry.cells import COMMENT, RULING, split, value_of
+from weatherproof.actors.critics.telemetry.cells import COMMENT, RULING
 from weatherproof.actors.critics.telemetry.columns import Column, Wanted, titled
 from weatherproof.actors.critics.telemetry.header import Line
 from weatherproof.actors.critics.telemetry.numbers import to_number
 from weatherproof.actors.critics.telemetry.rows import OVERFLOW, Output
-from weatherproof.actors.critics.telemetry.strangers import STRANGE, are_far
 
 LONGEST_SEARCHED = 4096
 _MONITOR = re.compile(r"%MON +(\w+) *= *(.*)")
-_QUALIFIER = (
-    r"(?i:(?!(?:sum|total|integral|start|end) )[a-z]+ (?:in|of) (?:the )?(?:total )?)"
-    r"|(?i:kinetic|potential|internal|thermal|angular|initial|final|relative|max|min|mean"
-    r"|negative|lost|added|removed|missing|excess|delta) "
-    r"|(?<!\d )[A-Za-z][a-z]{2,} (?=\w+(?: [=(\[]|:))"
-)
-"""A word that is part of the name: as in `ice mass = 1`, but not `diag mass=1`."""
-_PAIR = re.compile(
-    rf"(?<![\w.])((?:{_QUALIFIER})?"
-    r"[A-Za-z]\w*(?: ?\[[^\[\]]{1,30}\]| ?\([^()]{1,30}\))?) *"
-    r"(?:=|:(?! *(?!(?i:nan|inf|infinity)\b)[A-Za-z])) *"  # a word after a colon is no value
-    r"((?:[-+]?\d+,(?=\d))*[^\s,;|]+)"
-)
-_LIKE_A_NUMBER = re.compile(r"[-+.]*\d")
-_ENDS_NON_FINITE = re.compile(r"(?i)[\s=:][-+]?(?:nan|infinity)\s*$")
-_TOUCHING = re.compile(r"(?<=[A-Za-z]{2})(?=-\d*\.\d)")
-_COUNTED = re.compile(r"(?i)\b(step|iter|iteration|cycle) +(?=\d)")
 _BARE = re.compile(r"(?i)(?<=[:\[,])\s*([-+]?(?:nan|inf(?:inity)?|\*+))\s*(?=[,}\]])")
 
 
@@ -58,7 +40,9 @@ class Records:
         if self._open:
             values, lines = zip(*self._open.values(), strict=True)
             self._out.row(tuple(self._open), values, lines)
-            self._complete, self._open = set(self._open), {}
+            if not self._complete or any(map(self._insists, self._open)):  # not a stray step
+                self._complete = set(self._open)
+            self._open = {}
 
     def _gather(self, line: Line, cells: dict[Column, str]) -> None:
         if not self._open.keys().isdisjoint(cells):
@@ -157,81 +141,3 @@ class Monitor(Records):
 def starts_monitor(text: str) -> bool:
     match = _MONITOR.search(text)
     return match is not None and match[1].endswith(("tsnumber", "secondsf"))
-
-
-class Pairs(Records):
-    name = "`name = value` lines"
-
-    def __init__(self, wanted: Wanted, out: Output, *, mixed: bool) -> None:
-        super().__init__(wanted, out, mixed=mixed)
-        self._company: dict[Column, tuple[set[Column], float]] = {}
-        """For each judged name, the others on its last line, and its value there."""
-
-    def read(self, line: Line) -> bool:
-        cells = _pairs(line.text)
-        if not _any_known(cells, self._wanted):
-            self._pass_over(line, cells)
-            return False
-        if self._is_strange(cells):
-            self._out.malformed(line.number, STRANGE, line.text)
-            return False
-        self._gather(line, cells)
-        self._close_if_complete()
-        return True
-
-    def read_unended(self, line: Line) -> bool:
-        return bool(_ENDS_NON_FINITE.search(line.text)) and self.read(line)
-
-    def _pass_over(self, line: Line, cells: dict[Column, str]) -> None:
-        for column, cell in cells.items():
-            if cell.lstrip("+-").lower() == "nan":
-                cause = f"{column.name} is NaN, on a line that is no row"
-                self._out.malformed(line.number, cause, line.text)
-            elif _LIKE_A_NUMBER.match(cell) and column in self._wanted:
-                cause = f"`{cell[:40]}` is not a number, for {column.name}"
-                self._out.malformed(line.number, cause, line.text)
-
-    def _is_strange(self, cells: dict[Column, str]) -> bool:
-        """A value far from the last, and without any of the names that it used to come with."""
-        numbers = {c: value for c, cell in cells.items() if (value := to_number(cell)) is not None}
-        for column in [column for column in numbers if column in self._wanted]:
-            others, last = self._company.get(column, (set(), 0.0))
-            if others and others.isdisjoint(cells) and are_far(numbers[column], last):
-                return True
-            self._company[column] = numbers.keys() - {column} or others, numbers[column]
-        return False
-
-
-def pair_cells(text: str, wanted: Wanted) -> dict[Column, str]:
-    """None but on a line with a known name: `limit = inf` in a model's settings is no failure."""
-    cells = _pairs(text)
-    return cells if _any_known(cells, wanted) else {}
-
-
-def _any_known(cells: dict[Column, str], wanted: Wanted) -> bool:
-    return any(wanted.knows(c) and to_number(cell) is not None for c, cell in cells.items())
-
-
-def _pairs(text: str) -> dict[Column, str]:
-    if COMMENT.match(text):
-        return {}
-    text = text[:LONGEST_SEARCHED]
-    pairs = _alternating(text) or _PAIR.findall(_COUNTED.sub(r"\1=", text))
-    return {titled(name): _plain(cell) for name, cell in pairs}
-
-
-def _plain(cell: str) -> str:
-    """Without a sentence's punctuation, and with a point for a decimal comma."""
-    cell = cell.rstrip(".:)]") if to_number(cell) is None else cell
-    value = value_of(cell) if "," in cell else None
-    return cell if value is None else repr(value)
-
-
-def _alternating(text: str) -> list[tuple[str, str]]:
-    """`step 10 mass 1.0`, as Fortran's `print *` gives it."""
-    words = split(_TOUCHING.sub(" ", text.replace(", ", " ")), None)
-    if len(words) < 4 or len(words) % 2 or not all(map(str.isidentifier, words[::2])):
-        return []
-    pairs = list(zip(words[::2], words[1::2], strict=True))
-    numeric = (_LIKE_A_NUMBER.match(cell) or to_number(cell) is not None for _, cell in pairs)
-    return pairs if all(numeric) else []

@@ -89,3 +89,42 @@ def test_a_restart_from_before_the_first_row_is_judged_after_its_spin_up():
     rows = "step,mass\n1000,1\n1010,1\n1020,1\n0,9\n"
     assert gravest(rows, spin_up=10) == "pass"
     assert gravest(rows + "10,1\n11,9\n", spin_up=10) == "fail"
+
+
+def log(record, between=""):
+    """Six records, of which the fifth has lost mass."""
+    records = [record.format(step=10 * n, mass=1000 - 500 * (n > 4)) for n in range(1, 7)]
+    return "\n".join([*records[:2], between, *records[2:], ""]).encode()
+
+
+def failures(text, column):
+    judge = auditor({"conserved": [{"name": "mass", "column": column}]}, mixed=True)
+    found = [signal.finding for signal in judge.feed(text) + judge.finish()]
+    return [(finding.type, finding.details.get("step")) for finding in found]
+
+
+@pytest.mark.parametrize(
+    ("record", "column"),
+    [
+        (" Global dry air mass = {mass}\n Global water mass = 3", "Global dry air mass"),
+        (" ice mass      = 3\n total mass    = {mass}", "total mass"),
+        (" ice mass      : 3\n total mass    : {mass}", "mass"),
+        (" ice mass=    3\n total mass=    {mass}", "mass"),
+        (" ice total mass = 3\n total mass = {mass}", "mass"),
+        (" ICE MASS = 3\n TOTAL MASS = {mass}", "mass"),
+        (" ** Max. no. = 1   Int. of rho   (kg) ..... : {mass}", "Int. of rho"),
+        (" Ice mass ...... 3 kg\n Total mass .... {mass} kg", "mass"),
+        (" Total mass     {mass}", "Total mass"),
+        (" DIAG mass = {mass}\n mass   0.53 s", "mass"),
+    ],
+)
+def test_a_label_is_read_whole_and_apart_from_its_like(record, column):
+    assert failures(log(" Step number {step}\n" + record), column) == [("conservation", 50)]
+
+
+@pytest.mark.parametrize("between", ["writing restart at step 20", "next output at step 25"])
+@pytest.mark.parametrize("step", ["step", "TIME STEP"])
+@pytest.mark.parametrize("solver", ["", " iter = 7\n"])
+def test_a_value_keeps_its_own_step_after_a_remark_on_another(step, solver, between):
+    text = log(f" {step} {{step}}\n{solver} mass = {{mass}}", between)
+    assert failures(text, "mass") == [("conservation", 50)]
