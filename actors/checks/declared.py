@@ -30,7 +30,8 @@ def _bounds(inputs: Inputs) -> Finding:
     auditor = Auditor(document, str(inputs.telemetry))
     auditor.read(inputs.telemetry)
     found = [finding for finding in auditor.findings() if finding.type != "conservation"]
-    gravest = min(found, key=lambda finding: _ORDER.index(finding.status))
+    found.sort(key=lambda finding: (_ORDER.index(finding.status), finding.details.get("row", 0)))
+    gravest = found[0]
     alike = "; ".join(finding.message for finding in found if finding.status == gravest.status)
     return gravest.model_copy(update={"type": "bounds", "message": alike})
 
