@@ -57,7 +57,8 @@ class Screening:
             if name in self._seen and (found := self._finding(name, usual))
         ]
         lost = {name: one for name, one in optimised.items() if one.cancelled or one.problem}
-        return conclude(TEST, findings, (lost | self._seen).items())
+        # A case that was lost after its checked run leaves no record for a pass to rest on.
+        return conclude(TEST, findings, (self._seen | lost).items())
 
     def _finding(self, name: str, usual: Observation) -> Finding | None:
         seen = self._seen[name]
