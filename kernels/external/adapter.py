@@ -137,7 +137,7 @@ class Adapter:
                     stack.enter_context(
                         body.block(f"do {turn} = 1, {grid.size(call.each)}", "end do")
                     )
-                print_call(self.spelling, body, declared, call, local, turn)
+                print_call(self.spelling, body, call, local, turn)
                 print_report(body, call, local)
             body.blank()
             for one in _all_of(call):

@@ -7,19 +7,27 @@ from weatherproof.schemas.binding import BINDING
 
 
 def print_call(
-    spelling: Spelling, text: Text, declared: Text, call: Matched, local: dict[int, str], turn: str
+    spelling: Spelling, text: Text, call: Matched, local: dict[int, str], turn: str
 ) -> None:
-    def actual(one: Passed) -> str:
-        rank = len(one.layout.dimensions) - 1 if one.layout else 0
-        return local[id(one)] + f"({', '.join([*':' * rank, turn])})" * one.is_sliced
-
     for one in call.passed:
         if one.said.size:
             spelling.traced(text, f"{local[id(one)]} = {one.count}", one.keys)
     if call.module is not None:
         routine = spelling.imported(call.module, call.name, (*call.keys, "routine"))
-    else:
-        routine = _external(spelling, declared, call)
+        _call(spelling, text, routine, call, local, turn)
+        return
+    with text.block("block", "end block"):  # so that it may have a name of the spec's
+        _declare_external(spelling, text, call)
+        _call(spelling, text, call.name, call, local, turn)
+
+
+def _call(
+    spelling: Spelling, text: Text, routine: str, call: Matched, local: dict[int, str], turn: str
+) -> None:
+    def actual(one: Passed) -> str:
+        rank = len(one.layout.dimensions) - 1 if one.layout else 0
+        return local[id(one)] + f"({', '.join([*':' * rank, turn])})" * one.is_sliced
+
     opening = f"{actual(call.result)} = {routine}(" if call.result else f"call {routine}("
     spelling.traced(text, opening + (" &" if call.passed else ")"), (*call.keys, "routine"))
     for one in call.passed:
@@ -30,19 +38,18 @@ def print_call(
         text.verbatim(f"    {keyword}={actual(one)}{ending}  ! {note}")
 
 
-def _external(spelling: Spelling, text: Text, call: Matched) -> str:
+def _declare_external(spelling: Spelling, text: Text, call: Matched) -> None:
     """Declare a procedure that is in no module, with the arguments of its own heading."""
     procedure, keys = call.procedure, (*call.keys, "routine")
     assert procedure is not None
     if (
-        call.name in spelling.of_the_spec
-        or call.name == "dp"
+        call.name == "dp"
         or procedure.is_bound_to_c
         or (procedure.is_settled and len(call.passed) < len(procedure.dummies))
     ):
         message = (
             f"`{call.name}` is in no module; so it must be given every argument, and cannot be "
-            "`bind(c)`, or share a name with the spec's function or its arguments"
+            "`bind(c)`, or be called `dp`"
         )
         raise spelling.binding.error(keys, message, "add a module that calls it, and bind that")
     dummies = ["DP" if one.name == "dp" else one.name for one in call.passed]
@@ -57,7 +64,6 @@ def _external(spelling: Spelling, text: Text, call: Matched) -> str:
             shape = f"({', '.join(':' * len(bounds))})" if is_assumed else "(*)" * bool(bounds)
             sort = "character(len=*)" if one.type == "character" else spelling.type(one)
             spelling.traced(text, f"{sort}{one.dummy.passing} :: {dummy}{shape}", one.keys)
-    return call.name
 
 
 def print_report(text: Text, call: Matched, local: dict[int, str]) -> None:

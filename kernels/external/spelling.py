@@ -29,13 +29,9 @@ class Names(Namer):
 class Spelling:
     def __init__(self, binding: LocatedBinding, signatures: Sequence[Signature]) -> None:
         self.binding, self.names = binding, Names()
-        self.of_the_spec = [
-            name.lower()
-            for signature in signatures
-            for name in (signature.name, *(one.name for one in signature.arguments))
-        ]
-        for name in self.of_the_spec:
-            self.names.of(name, name)
+        for signature in signatures:
+            for name in (signature.name, *(one.name for one in signature.arguments)):
+                self.names.of(name.lower(), name.lower())
         self.imports: dict[tuple[str, str], tuple[str, Keys]] = {}
         """By module and name: what the adapter calls it, and where the binding asks for it."""
 
