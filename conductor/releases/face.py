@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from weatherproof.conductor.releases.formulas import Formulas
 from weatherproof.kernels.printing import Namer
-from weatherproof.schemas.graph import AXES, Map, Port
+from weatherproof.schemas.graph import AXES, CLOCK, Map, Port
 from weatherproof.schemas.ir import Scheme
 
 
@@ -67,8 +67,14 @@ class Face:
             node = nodes[position]
             return node.args[0] if isinstance(node, Map) and node.operator == "copy" else position
 
+        def named(port: Port, position: int) -> Port:
+            """Inside the kernel, a component's `dt` gives way to the clock. Here there is none."""
+            name = nodes[source(position)].name
+            is_free = name in CLOCK and not self.stepping
+            return port.model_copy(update={"name": name}) if is_free else port
+
         self.inputs = [
-            self._argument(("given", source(node), port.place), port)
+            self._argument(("given", source(node), port.place), named(port, node))
             for port, node in zip(program.arguments, bound.arguments, strict=True)
         ]
         self.outputs = (

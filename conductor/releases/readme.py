@@ -41,7 +41,7 @@ def readme(record: Release, metadata: Metadata, face: Face, build: Build, sample
             ("Status", "Meaning"),
             [
                 ("0", "no error"),
-                *((str(n), f"a guard failed, in `{g}`") for n, g in enumerate(face.guards, 1)),
+                *((str(n), _refusal(g)) for n, g in enumerate(face.guards, 1)),
                 *((str(n), words) for n, words in STATUSES.items() if n == -1 or not build.cuda),
                 *[("below -100", "-100 less CUDA's own code")] * build.cuda,
             ],
@@ -86,6 +86,13 @@ def readme(record: Release, metadata: Metadata, face: Face, build: Build, sample
     return "\n\n".join(parts) + "\n"
 
 
+def _refusal(guard: str) -> str:
+    spec, _, condition = guard.partition(": ")
+    return (
+        f"a guard of {spec} failed: `{condition}` is false" if condition else f"`{guard}` is false"
+    )
+
+
 def _plain(words: str) -> str:
     return " ".join(words.split()).replace("<", "&lt;")
 
@@ -122,7 +129,8 @@ def _building(face: Face, build: Build) -> list[str]:
         (
             "Your project must enable Fortran, even if it calls from C. The library is built with "
             "the validated flags, whatever yours are; `-DWEATHERPROOF_NATIVE=OFF` builds it for "
-            "any processor. It uses OpenMP, and the number of threads changes no result."
+            "any processor. It uses OpenMP, and the number of threads changes no result"
+            f"{' of the generated code' * bool(build.layout.own)}."
         ),
         (
             f'With fpm, add `wp_{name}.path = "THIS_FOLDER"` to your `[dependencies]`. fpm gives '

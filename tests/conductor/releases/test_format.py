@@ -141,3 +141,15 @@ def test_no_edit_of_the_tests_hides_a_change(shelf):
     assert judged(shelf, TESTS + own, "float32", **moved).status == "fail"
     rewritten = TESTS.replace("{}", "{tilt: 1}").replace("0*1", "0")
     assert judged(shelf, rewritten, **moved).status == "warn"
+
+
+def test_a_components_step_keeps_its_name(tmp_path):
+    folder = write_spec(
+        tmp_path,
+        "ageing",
+        "def age(a, dt):\n    return a + dt\n",
+        kind="component",
+        test_code="x = axis(cells=2, length=1, boundary=periodic)\n"
+        'dt: Real["s"] = 1\na: Cell["s"] = x * dt\nolder = apply(age, a, dt)\n',
+    )
+    assert [one.name for one in Face(compiled(folder)).passed] == ["a", "dt", "older"]
