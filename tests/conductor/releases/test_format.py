@@ -151,5 +151,6 @@ def test_a_components_step_keeps_its_name(tmp_path):
         kind="component",
         test_code="x = axis(cells=2, length=1, boundary=periodic)\n"
         'dt: Real["s"] = 1\na: Cell["s"] = x * dt\nolder = apply(age, a, dt)\n',
+        tests="cases: {base: {}}\ntests: {ages: {cases: base, require: [min(older) >= dt]}}\n",
     )
     assert [one.name for one in Face(compiled(folder)).passed] == ["a", "dt", "older"]
