@@ -161,9 +161,9 @@ def test_a_critic_stops_a_bad_run_on_a_remote_node(empty, make_sshd, slurm, work
     ("fault", "reason"),
     [
         ("link", "link_lost"),
-        ("outage", "link_lost"),
+        pytest.param("outage", "link_lost", marks=pytest.mark.exhaustive),
         ("preemption", "allocation_lost"),
-        ("actor", "site_lost"),
+        pytest.param("actor", "site_lost", marks=pytest.mark.exhaustive),
     ],
 )
 def test_a_passing_fault_is_retried(empty, paused, make_sshd, slurm, workdir, fault, reason):
@@ -202,6 +202,7 @@ def test_a_site_that_stays_away_is_an_error_with_its_cause(empty, paused, sshd, 
     assert verdict["tests"][0]["problem"]["reason"] == "site_unreachable"
 
 
+@pytest.mark.exhaustive
 def test_the_death_of_the_only_ray_node_is_an_error(
     empty, paused, ray_cluster, workdir, monkeypatch
 ):
