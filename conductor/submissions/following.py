@@ -45,13 +45,14 @@ def jobs(*, address: str | None = None) -> list[JobState]:
 
 def send(request: RunRequest, summary: str, address: str | None) -> "Submission":
     """The user's text travels in a file, so that none of it reaches the job's shell."""
-    JobsAPI(address).submit(
+    made = Submission(request.job_id, address=address)
+    made._api.submit(  # by its own connection, since another could be another login
         request.job_id,
         (_PROGRAM, "run"),
         {REQUEST_FILE: request.model_dump_json()},
         {"summary": summary, "allow_warn": str(request.allow_warn)},
     )
-    return Submission(request.job_id, address=address)
+    return made
 
 
 class Submission:
