@@ -11,7 +11,7 @@ import yaml
 
 import weatherproof
 from tests.kernels.language.rig import compiled
-from tests.test_docs import COMMANDS, PAGES, blocks, options, page, prose
+from tests.test_docs import COMMANDS, PAGES, ROOT, blocks, options, page, prose
 from weatherproof.actors.critics import own
 from weatherproof.actors.probes.plans import load_checks
 from weatherproof.conductor.planning.catalog import LIBRARY, Catalog
@@ -58,6 +58,13 @@ def test_the_commands_of_a_page_parse(path, bundled):
             assert given.get("spec") in {None, *bundled, *MADE_UP_SPECS}
     for name, rest in re.findall(r"`weatherproof (\w+)([^`]*)`", prose(path)):
         assert set(re.findall(r"--\w[\w-]*", rest)) <= options(COMMANDS[name])
+
+
+@pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
+def test_the_files_that_a_page_names_are_there(path):
+    folders = "actors|benchmarks|cluster|conductor|docs|kernels|schemas|tests|\\.ci"
+    named = re.findall(rf"(?<![\w/.])(?:{folders})/[\w./-]*\w", path.read_text(encoding="utf-8"))
+    assert [name for name in named if not (ROOT / name).exists()] == []
 
 
 def in_a_spec(name, old, new, reader):
