@@ -13,7 +13,7 @@ import numpy as np
 
 from weatherproof.kernels.reference.kernel import Clock
 from weatherproof.kernels.reference.layout import Array, interior_shape
-from weatherproof.schemas.errors import WeatherproofError
+from weatherproof.schemas.errors import Location, WeatherproofError
 from weatherproof.schemas.graph import Port, Program
 from weatherproof.schemas.precision import Precision
 from weatherproof.schemas.telemetry import FRAME_COLUMNS, Schedule
@@ -123,10 +123,8 @@ def decode_states(data: bytes, program: Program, cells: Sequence[int]) -> list[S
     sizes = shapes(program, program.results, cells)
     length = _STATE.size + 8 * sum(map(math.prod, sizes))
     if not data or len(data) % length:
-        message = (
-            f"states.bin holds {len(data)} bytes, which is no whole number of states of {length}"
-        )
-        raise WeatherproofError("evidence_damaged", message)
+        message = f"this holds {len(data)} bytes, which is no whole number of states of {length}"
+        raise WeatherproofError("evidence_damaged", message, Location(path="states.bin"))
     stream, snapshots = io.BytesIO(data), []
     for _ in range(len(data) // length):
         step, time, dt = _STATE.unpack(stream.read(_STATE.size))

@@ -105,7 +105,7 @@ class Equation(Open):
 
 
 class Conserved(Open):
-    name: str
+    name: str = Field(min_length=1)
     column: str | None = None
     """By default, the name."""
     tolerance: Annotated[float | None, Field(ge=0), BeforeValidator(_fraction)] = None

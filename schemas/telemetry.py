@@ -4,6 +4,8 @@ import operator
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
+from pydantic import Field
+
 from weatherproof.schemas.base import Model
 from weatherproof.schemas.errors import Location
 from weatherproof.schemas.ir import Check, Relation
@@ -66,9 +68,9 @@ class RunReport(Model):
     run_version: Literal[1] = 1
     seconds: float
     """Spent advancing the kernel; no set-up, monitors or output."""
-    threads: int
+    threads: int = Field(ge=1, lt=2**31)
     flags: dict[str, bool] = {}
     device: str | None = None
     """The GPU that ran it, as its driver names it."""
-    bytes_moved: int | None = None
+    bytes_moved: int | None = Field(default=None, ge=0, lt=2**64)
     """The least traffic to device memory that those steps need: each kernel's fields, once."""

@@ -11,6 +11,7 @@ from weatherproof.actors.critics.telemetry.records import Records
 from weatherproof.actors.critics.telemetry.rows import Malformed, Rows
 from weatherproof.schemas.errors import Location, WeatherproofError, near_miss
 from weatherproof.schemas.findings import Detail, Finding
+from weatherproof.schemas.netcdf_files import UNREADABLE
 from weatherproof.schemas.simspec_files import Document
 from weatherproof.schemas.text_files import cannot_read
 
@@ -50,7 +51,7 @@ class Intake:
     def netcdf(self, path: Path, *, growing: bool) -> Iterator[Rows | Finding]:
         try:
             yield from self._noted(self._netcdf.read(path, growing=growing))
-        except (OSError, RuntimeError, ValueError) as error:
+        except UNREADABLE as error:
             if not growing:  # between two writes, a file need not be valid
                 cause = f"cannot read this as NetCDF: {getattr(error, 'strerror', error)}"
                 hint = "check that the model has closed it, and that it was copied whole"

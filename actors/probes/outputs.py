@@ -13,6 +13,7 @@ import numpy as np
 
 from weatherproof.actors.probes.terms import MAX_VALUES, Array, UnavailableError
 from weatherproof.schemas.errors import near_miss
+from weatherproof.schemas.netcdf_files import UNREADABLE, open_bytes, values_of
 from weatherproof.schemas.text_files import wide_encoding
 
 if TYPE_CHECKING:
@@ -54,7 +55,7 @@ def read_outputs(name: str, data: bytes, wanted: Collection[str]) -> Outputs:
     read = {"nc": _netcdf, "npz": _npz, "csv": _table}[name.rpartition(".")[2].lower()]
     try:
         return read(data, wanted)
-    except (OSError, ValueError, RuntimeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+    except (*UNREADABLE, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise UnavailableError("unreadable", f"`{name}` cannot be read: {error}") from None
 
 
@@ -85,15 +86,13 @@ def _npz(data: bytes, wanted: Collection[str]) -> Outputs:
 
 
 def _netcdf(data: bytes, wanted: Collection[str]) -> Outputs:
-    import netCDF4
-
     outputs = Outputs()
-    with netCDF4.Dataset("output", memory=data) as dataset:
+    with open_bytes(data) as dataset:
         outputs.present = list(dataset.variables)
         for name in (name for name in outputs.present if name in wanted):
             variable = dataset.variables[name]
             _require_modest(name, variable.shape)
-            values = variable[...]
+            values = values_of(variable)
             if np.ma.is_masked(values) and values.dtype.kind in "iufc":
                 values = np.where(np.ma.getmaskarray(values), np.nan, np.ma.getdata(values))
             outputs.arrays[name] = np.asarray(values)

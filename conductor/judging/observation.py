@@ -13,7 +13,7 @@ from weatherproof.kernels.cases import Prepared, guard_rule
 from weatherproof.kernels.protocol import Snapshot, decode_states
 from weatherproof.kernels.reference.layout import Array
 from weatherproof.kernels.reference.setup import Moment, Start
-from weatherproof.schemas.errors import Problem, WeatherproofError
+from weatherproof.schemas.errors import Location, Problem, WeatherproofError
 from weatherproof.schemas.findings import Finding
 from weatherproof.schemas.graph import AXES
 from weatherproof.schemas.ir import Scheme
@@ -106,12 +106,13 @@ def observe(prepared: Prepared, files: Mapping[str, bytes]) -> Observation:
     seen.snapshots = decode_states(files.get(STATES_FILE, b""), program, prepared.inputs.cells)
     end = seen.snapshots[-1]
     if last is None or not panel.reader.ended or end.clock.step != last.step:
-        raise WeatherproofError("telemetry_invalid", "the last state is not that of the last frame")
+        message = "the last state is not that of the last frame"
+        raise WeatherproofError("telemetry_invalid", message, Location(path=STATES_FILE))
     try:
         seen.report = RunReport.model_validate_json(files["run.json"])
     except ValidationError as error:
         raise WeatherproofError(
-            "telemetry_invalid", "run.json is not a harness's report"
+            "telemetry_invalid", "this is not a harness's report", Location(path="run.json")
         ) from error
     # Monitors can fail a run but never pass one, so the host looks for itself.
     places = {port.name: port.place for port in program.results}

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from collections import Counter
 from collections.abc import Iterator
 from fractions import Fraction
 from pathlib import Path
@@ -26,7 +27,7 @@ Row = tuple[int, list[str]]
 def read_results(path: Path) -> list[Result]:
     (line, headings), rows = _rows(path)
     names = [_name(heading) for heading in headings]
-    for name in (name for name in names if name and names.count(name) > 1):
+    for name in (name for name, count in Counter(names).items() if name and count > 1):
         raise _invalid(path, line, f"two columns give `{name}`")
     long = "arm" in names
     if long and "score" not in names:

@@ -14,6 +14,7 @@ from weatherproof.kernels.language.values import SpecError, counted
 from weatherproof.kernels.reference.layout import Array
 from weatherproof.schemas.errors import WeatherproofError, near_miss
 from weatherproof.schemas.graph import AXES
+from weatherproof.schemas.netcdf_files import UNREADABLE, open_bytes, values_of
 from weatherproof.schemas.units import Dimension, parse_unit
 
 if TYPE_CHECKING:
@@ -45,12 +46,10 @@ class Dataset:
 
     @contextmanager
     def _open(self) -> Iterator[netCDF4.Dataset]:
-        import netCDF4
-
-        try:  # the name given is ours: the library would take some of a user's for addresses
-            with netCDF4.Dataset("spec.nc", memory=self.content) as file:
+        try:
+            with open_bytes(self.content) as file:
                 yield file
-        except (OSError, RuntimeError, ValueError, TypeError, LookupError, AttributeError) as error:
+        except UNREADABLE as error:
             cause = error.strerror if isinstance(error, OSError) else error
             message = f"`{self.name}` cannot be read: {cause}"
             raise SpecError("data_invalid", message, "write it again") from None
@@ -89,6 +88,10 @@ class Dataset:
             if math.prod(sizes.values()) > room:
                 message = f"with {what}, the spec takes over {MAX_VALUES:,} values from files"
                 raise SpecError("spec_too_large", message, "keep fewer columns in it")
+            if getattr(variable.datatype, "kind", None) not in ("f", "i", "u"):
+                raise SpecError(
+                    "data_invalid", f"{what} holds no plain numbers", "save it as reals"
+                )
             if "units" not in variable.ncattrs():
                 hint = 'give it a `units` attribute, such as "K", or "1" for a pure number'
                 raise SpecError("data_invalid", f"{what} has no units", hint)
@@ -105,7 +108,9 @@ class Dataset:
                     hint = f"reverse it, as with `ncpdq -a -{along}`"
                     raise SpecError("data_invalid", f"in `{self.name}`, {along} decreases", hint)
             index = tuple(time if one == "time" else slice(None) for one in variable.dimensions)
-            values = np.ma.filled(np.ma.asarray(variable[index or ...], np.float64), np.nan)
+            values = np.ma.filled(
+                np.ma.asarray(values_of(variable, index or ...), np.float64), np.nan
+            )
         order = sorted(range(len(sizes)), key=lambda at: -_DIMENSIONS[list(sizes)[at]][0])
         absent = tuple(2 - axis for axis in range(3) if place[axis] == "-")
         with np.errstate(over="ignore"):

@@ -44,6 +44,11 @@ def test_a_claim_written_as_text_does_not_pass_unjudged(value, measured, status)
     assert found["status"] == status
 
 
+def test_a_total_needs_a_name():
+    with pytest.raises(WeatherproofError, match=r"conserved\[0\]\.name"):
+        read_simspec({"physics": {"conserved": [{"name": ""}]}})
+
+
 def test_short_forms():
     data = claiming(id="v", tolerance="5%", statistic="Maximum")
     data["paper"]["figure_mapping"] = {"fig1": "a.png", "fig2": "b.png"}

@@ -19,7 +19,7 @@ FORMATS = ("PNG", "JPEG", "GIF", "TIFF", "WEBP", "BMP")  # not EPS, for which Pi
 def read_picture(path: Path) -> Image.Image:
     data, where = read_bytes(path, MAX_BYTES), Location(path=str(path))
     try:
-        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+        with warnings.catch_warnings(action="ignore"):  # of its size, or of tags that we do not use
             image = Image.open(BytesIO(data), formats=FORMATS)
         if image.width * image.height > MAX_PIXELS:
             raise Image.DecompressionBombError

@@ -11,15 +11,15 @@ import numpy as np
 
 from weatherproof.actors.critics.telemetry.columns import STEPS, TIMES, Column, Wanted, key
 from weatherproof.actors.critics.telemetry.rows import Malformed, Output, Rows
+from weatherproof.schemas.netcdf_files import CLASSIC, require_whole, values_of
 
-_CLASSIC = (b"CDF\x01", b"CDF\x02", b"CDF\x05")
 _HDF5 = b"\x89HDF"
 _VALUES_AT_ONCE = 1 << 19
 
 
 def is_netcdf(start: bytes) -> bool:
     """From a file's first four bytes."""
-    return start.startswith((*_CLASSIC, _HDF5))
+    return start.startswith((*CLASSIC, _HDF5))
 
 
 class NetcdfReader:
@@ -30,7 +30,7 @@ class NetcdfReader:
         self._next = 0
 
     def read(self, path: Path, *, growing: bool) -> Iterator[Rows | Malformed]:
-        """Raises OSError or RuntimeError, as the library does, if the file cannot be read."""
+        """Raises one of ``UNREADABLE``, as the library does, if the file cannot be read."""
         import netCDF4
 
         with ExitStack() as stack:
@@ -40,14 +40,16 @@ class NetcdfReader:
                 # Opened by name, HDF5 would lock the file, and the model could fail to write it.
                 mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
                 memory = memoryview(mapped)
+            elif not growing:
+                require_whole(file)
             dataset = stack.enter_context(netCDF4.Dataset(str(path), memory=memory))
             series = _series(dataset)
             while series and self._chunk(series, growing=growing):
                 yield from self._out.take()
 
     def _chunk(self, series: list[Any], *, growing: bool) -> bool:
-        end = self._next + _VALUES_AT_ONCE // len(series) + 2
-        read = [np.ma.ravel(variable[self._next : end]).astype(np.float64) for variable in series]
+        part = slice(self._next, self._next + _VALUES_AT_ONCE // len(series) + 2)
+        read = [np.ma.ravel(values_of(variable, part)).astype(np.float64) for variable in series]
         values = np.array([np.ma.getdata(column) for column in read])
         absent = np.array([np.ma.getmaskarray(column) for column in read])
         if not growing:
