@@ -19,8 +19,9 @@ from weatherproof.cluster.runtime import Node, Runtime, describe_cpu, folder_tro
 from weatherproof.cluster.sandbox import find_sandbox
 from weatherproof.cluster.tools import gpu
 from weatherproof.cluster.watchdog import WatchedFolder
+from weatherproof.schemas.capacity import usable_cores
 from weatherproof.schemas.jobs import Gpu, Machine
-from weatherproof.schemas.sites import Site, usable_cores
+from weatherproof.schemas.sites import Site
 
 
 class LocalLease(RuntimeLease):

@@ -27,26 +27,6 @@ _RESERVED_DIRECTIVE = re.compile(
 )
 
 
-def usable_cores(system: Path = Path("/")) -> int:
-    """The cores that this process may run on, or fewer if a control group caps its CPU time."""
-    if not hasattr(os, "sched_getaffinity"):
-        return os.cpu_count() or 1
-    limits = [len(os.sched_getaffinity(0))]
-    membership = system / "proc/self/cgroup"
-    for line in membership.read_text().splitlines() if membership.exists() else ():
-        _, controllers, group = line.split(":", 2)
-        # Version 2 names no controller. A cap on any group above ours binds us too.
-        names = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
-        ours = Path(group.lstrip("/"))
-        for level in (ours, *ours.parents):
-            files = [system / "sys/fs/cgroup" / controllers / level / name for name in names]
-            if all(os.access(file, os.R_OK) for file in files):
-                quota, period = " ".join(file.read_text() for file in files).split()
-                if quota.isdigit():
-                    limits.append(int(quota) // int(period))
-    return max(1, min(limits))
-
-
 class Toolchain(Model):
     setup: tuple[Text, ...] = ()
     """Lines of bash. Jobs get the variables that they export."""

@@ -21,6 +21,8 @@ CRITICS: dict[Check, type[Critic]] = {
     "conservation": ConservationCritic,
 }
 """When one frame fails several, they are reported in this order: likely causes first."""
+_PIECE = 1 << 19
+"""Frames take many times the room of their text, so a long file is judged in pieces."""
 
 
 class Panel:
@@ -36,8 +38,11 @@ class Panel:
         self._seats = sorted(seats, key=lambda seat: list(CRITICS).index(seat[0].rule.check))
 
     def feed(self, data: bytes) -> None:
-        if self.failures:
-            return
+        for start in range(0, len(data), _PIECE):
+            if not self.failures:
+                self._feed(data[start : start + _PIECE])
+
+    def _feed(self, data: bytes) -> None:
         frames: list[Frame] = []
         offsets: dict[int, int] = {}
         try:

@@ -21,6 +21,7 @@ from weatherproof.cluster import process_tree
 from weatherproof.cluster.engine import settings as engine_settings
 from weatherproof.cluster.engine.embedded import short_temporary_folder
 from weatherproof.cluster.watchdog import WatchedFolder
+from weatherproof.schemas.capacity import usable_cores
 from weatherproof.schemas.clusters import (
     REPLY_MARK,
     ClusterRecord,
@@ -31,7 +32,6 @@ from weatherproof.schemas.clusters import (
     StartNode,
 )
 from weatherproof.schemas.errors import WeatherproofError
-from weatherproof.schemas.sites import usable_cores
 
 LOOPBACK = "127.0.0.1"
 _ENVIRONMENT = engine_settings.ENVIRONMENT | {

@@ -12,6 +12,7 @@ import typer
 from rich.console import Console
 
 from weatherproof.schemas.base import Model
+from weatherproof.schemas.capacity import out_of_memory
 from weatherproof.schemas.errors import WeatherproofError
 
 Specs = Annotated[
@@ -137,7 +138,8 @@ def local(text: object) -> str:
 def refusing(*, as_json: bool) -> Iterator[None]:
     try:
         yield
-    except WeatherproofError as error:
+    except (WeatherproofError, MemoryError) as raised:
+        error = raised if isinstance(raised, WeatherproofError) else out_of_memory()
         print(f"error: {local(error)}", file=sys.stderr)
         if as_json:
             emit_refusal(error)

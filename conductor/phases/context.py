@@ -18,6 +18,7 @@ from weatherproof.conductor.sites.fingerprints import Fingerprints, SiteMemory
 from weatherproof.conductor.sites.preflight import preflight
 from weatherproof.conductor.store.ledger import Ledger
 from weatherproof.conductor.store.workspace import Workspace
+from weatherproof.schemas.capacity import out_of_memory
 from weatherproof.schemas.errors import Problem, WeatherproofError
 from weatherproof.schemas.events import JobRetried, JobStarted
 from weatherproof.schemas.jobs import Job, JobResult
@@ -89,6 +90,8 @@ class Context:
                 return work()
             except StopIteration as error:  # a future cannot carry one, and would never resolve
                 raise RuntimeError("an iterator ran out") from error
+            except MemoryError:
+                raise out_of_memory() from None
 
         return await asyncio.get_running_loop().run_in_executor(self._host, safely)
 

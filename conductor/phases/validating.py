@@ -29,7 +29,7 @@ from weatherproof.conductor.phases.meeting import Meeting
 from weatherproof.conductor.phases.producing import read_binary
 from weatherproof.conductor.planning.plan import Node
 from weatherproof.conductor.store.verdicts import Outcome
-from weatherproof.kernels.cases import Prepared, SetupGuardError, prepare
+from weatherproof.kernels.cases import Prepared, SetupGuardError, prepare, require_room_for_all
 from weatherproof.schemas.errors import WeatherproofError
 from weatherproof.schemas.ir import Case, Scheme, Test
 from weatherproof.schemas.specs import Level
@@ -87,6 +87,7 @@ class Validation:
         levels = (test.level for test in whole.tests if test.cases)
         level = max(self.level, min(levels, default=self.level))
         scheme = self.scheme = whole.through(level)
+        await context.on_host(partial(require_room_for_all, scheme))
         context.ledger.record(tests_fixed(node, level))
         meta, binary = read_binary(node)
         self._binaries = {node: binary} | (

@@ -10,10 +10,11 @@ from weatherproof.conductor.planning.project import Placement, without_a_gpu
 from weatherproof.conductor.sites.fingerprints import Fingerprints, SiteMemory
 from weatherproof.conductor.store.ledger import Ledger
 from weatherproof.kernels.reference.device import cupy_version
+from weatherproof.schemas.capacity import usable_cores
 from weatherproof.schemas.errors import WeatherproofError
 from weatherproof.schemas.events import SiteProbed
 from weatherproof.schemas.jobs import Language, Machine
-from weatherproof.schemas.sites import Site, usable_cores
+from weatherproof.schemas.sites import Site
 
 if TYPE_CHECKING:
     from weatherproof.cluster.probe import Probed

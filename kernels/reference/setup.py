@@ -13,6 +13,8 @@ import numpy as np
 from weatherproof.kernels.reference.interpreter import Interpreter, Values, scalar
 from weatherproof.kernels.reference.kernel import Clock
 from weatherproof.kernels.reference.layout import Array, Layout, reach
+from weatherproof.kernels.reference.weighing import Scales
+from weatherproof.schemas.capacity import in_gigabytes, usable_memory
 from weatherproof.schemas.errors import Location, WeatherproofError
 from weatherproof.schemas.graph import AXES, SCALAR, Call, Elsewhere, Given, Loop, Node
 from weatherproof.schemas.ir import Case, Saved, Scheme
@@ -20,6 +22,10 @@ from weatherproof.schemas.precision import EPS, misfit
 
 MAX_CELLS = 1 << 27
 MAX_MARGIN = 64
+MAX_OPERATIONS = 3 * 10**11
+"""For one value of the set-up or the tests. That is about as long as a case's job may take."""
+_NO_GRID = Layout("---", (1, 1, 1), 0)
+_SMALLER = "make the grid smaller"
 
 
 def decode(saved: Saved) -> Array:
@@ -49,6 +55,9 @@ class Moment:
 
     def evaluate(self, wanted: int) -> Values:
         order = self._order(wanted)
+        nodes = (self._nodes[position] for position in order)
+        if any(node.place != SCALAR or node.op in ("call", "loop") for node in nodes):
+            self.start.require_affordable([(at, self._needs(at)) for at in order])
         uses = Counter(arg for position in order for arg in self._needs(position))
         values = dict(self._known)
         passing: set[int] = set()  # what another case or target gave holds for this test alone
@@ -168,6 +177,35 @@ class Start(Moment):
             "bad_case", f"in case `{self.case.name}`, {message}", where or self.case.location
         )
 
+    def too_large(
+        self, message: str, hint: str = _SMALLER, where: Location | None = None
+    ) -> WeatherproofError:
+        message = f"in case `{self.case.name}`, {message}"
+        return WeatherproofError("case_too_large", message, where or self.case.location, hint)
+
+    def require_memory(self, needed: float, what: str, hint: str = _SMALLER) -> None:
+        """``needed`` is in bytes, and ``what`` says what for."""
+        if needed > (room := usable_memory()):
+            need, have = in_gigabytes(needed), in_gigabytes(room)
+            message = f"{what} would take about {need} of memory, and this process may use {have}"
+            raise self.too_large(message, f"{hint}, or use a machine with more")
+
+    def require_affordable(self, order: list[tuple[int, tuple[int, ...]]]) -> None:
+        """Asked before these nodes are evaluated, each with those that it needs."""
+        scales = Scales(self.scheme.setup, _NO_GRID) if self._sizing else self._scales
+        values, operations = scales.weigh(self._nodes, order)
+        self.require_memory(8 * values, "working out the set-up or a test")
+        if operations > MAX_OPERATIONS:
+            raise self.too_large(
+                f"working out the set-up or a test could take {operations:.3g} operations, "
+                f"past the limit of {MAX_OPERATIONS:.0e}",
+                f"{_SMALLER}, or give its loops fewer rounds",
+            )
+
+    @cached_property
+    def _scales(self) -> Scales:
+        return Scales(self.scheme.setup, self.layout)
+
     def later(self, results: Mapping[str, Array], clock: Clock) -> Moment:
         return Moment(self, results, clock)
 
@@ -194,7 +232,7 @@ class Start(Moment):
         if self._sizing and self._holds_a_field(node):
             raise self.refuse("the number of cells depends on a field, which needs that number")
         gridless = self._sizing or node.op in ("constant", "map")
-        layout = Layout("---", (1, 1, 1), 0) if gridless else self.layout
+        layout = _NO_GRID if gridless else self.layout
         interpreter = Interpreter(self.scheme.setup, layout, self.failed_guards)
         try:
             return interpreter.evaluate(node, operands)
@@ -219,7 +257,7 @@ class Start(Moment):
             cells[axis.axis] = int(count)
         if math.prod(cells) > MAX_CELLS:
             size = " × ".join(f"{count:g}" for count in counts)
-            raise self.refuse(f"the grid of {size} is past the limit of {MAX_CELLS:,} cells")
+            raise self.too_large(f"the grid of {size} is past the limit of {MAX_CELLS:,} cells")
         margin = reach(self.scheme.setup, self.scheme.topology)
         if margin > MAX_MARGIN:
             raise self.refuse(f"offsets add up to {margin} cells past a wall, over {MAX_MARGIN}")

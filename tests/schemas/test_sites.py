@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from weatherproof.schemas.capacity import usable_cores, usable_memory
 from weatherproof.schemas.errors import WeatherproofError
-from weatherproof.schemas.sites import Site, load_sites, usable_cores
+from weatherproof.schemas.sites import Site, load_sites
 
 CENTRE = """\
 sites_version: 1
@@ -128,3 +129,15 @@ def test_usable_cores_honour_affinity_and_quota(tmp_path, monkeypatch, membershi
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
     assert usable_cores(tmp_path) == cores
+
+
+@pytest.mark.parametrize(
+    ("membership", "file"),
+    [("0::/a/b", "a/memory.max"), ("4:memory:/a", "memory/a/memory.limit_in_bytes")],
+)
+def test_usable_memory_honours_a_cap_on_any_group_above(tmp_path, membership, file):
+    tree = {f"sys/fs/cgroup/{file}": "1000000", "sys/fs/cgroup/a/b/memory.max": "max"}
+    for name, text in (tree | {"proc/self/cgroup": membership}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    assert usable_memory(tmp_path) == 1_000_000 < usable_memory(tmp_path / "no groups")

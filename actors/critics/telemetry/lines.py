@@ -17,6 +17,8 @@ class Lines:
         self._decoder: codecs.IncrementalDecoder | None = None
         self._after_return = False
         self._partial = b""
+        self.unended = 0
+        """How many bytes have come since a piece that held a line end."""
 
     def feed(self, data: bytes) -> Iterator[bytes | None]:
         """Blocks that end with a line feed, and None in place of a line that is too long."""
@@ -29,6 +31,7 @@ class Lines:
         for start in range(0, len(data), _PIECE):
             piece = self._plain(data[start : start + _PIECE])
             first, last = piece.find(b"\n"), piece.rfind(b"\n") + 1
+            self.unended = self.unended + len(piece) if first < 0 else 0
             if first < 0:
                 self._partial = (self._partial + piece)[: LONGEST_LINE + 1]
                 continue

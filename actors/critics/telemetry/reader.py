@@ -23,6 +23,7 @@ from weatherproof.actors.critics.telemetry.records import (
 )
 from weatherproof.actors.critics.telemetry.rows import Malformed, Output, Rows
 from weatherproof.actors.critics.telemetry.table import Table
+from weatherproof.schemas.errors import Location, WeatherproofError
 
 _REMEMBERED = 200
 """Lines that are kept while the form is not known."""
@@ -30,6 +31,8 @@ _NEAR = 20
 """A header lies within this many lines of its first row."""
 _WORTH_A_BLOCK = 512
 LARGE_FILE = 1 << 25
+_ENDLESS = 1 << 28
+"""A line that is merely too long is passed over. One this long ends the reading of a file."""
 _READ_SIZE = 1 << 22
 """Once it has freed this much at a time, malloc keeps its pages from one block to the next."""
 
@@ -62,8 +65,7 @@ class Reader:
     def feed_file(self, file: BinaryIO) -> Iterator[Rows | Malformed]:
         """All the rest of a finished file, or of a pipe."""
         yield from self.feed(file.read(_READ_SIZE))
-        pieces = iter(lambda: file.read(_READ_SIZE), b"")
-        blocks = itertools.chain.from_iterable(map(self._lines.feed, pieces))
+        blocks = itertools.chain.from_iterable(map(self._lines.feed, self._pieces(file)))
         is_large = os.fstat(file.fileno()).st_size > LARGE_FILE
         if not (is_large and isinstance(self.form, Table) and can_fork()):
             yield from self._blocks(blocks, iter(()))
@@ -74,6 +76,17 @@ class Reader:
         its_blocks = itertools.chain.from_iterable(map(self._lines.feed, its_pieces))
         with parse_ahead(its_blocks, self.form.layout) as answers:
             yield from self._blocks(blocks, answers)
+
+    def _pieces(self, file: BinaryIO) -> Iterator[bytes]:
+        while piece := file.read(_READ_SIZE):
+            yield piece
+            if self._lines.unended > _ENDLESS:
+                raise WeatherproofError(
+                    "file_too_large",
+                    f"this line has no end within the limit of {_ENDLESS >> 20} MiB",
+                    Location(path=str(file.name), line=self._number + 1),
+                    "check that this is the file of telemetry, and not one of fields",
+                )
 
     def _blocks(
         self, blocks: Iterable[bytes | None], answers: Iterator[Parsed | None]

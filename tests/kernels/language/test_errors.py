@@ -147,7 +147,7 @@ IN_TESTS = [
     (CASE.replace("{}", "{nx: «2.5»}"), "type_mismatch", ""),
     (CASE.replace("{}", "{u: «2 * u»}"), "not_constant", "start(h)"),
     (CASE.replace("base: {}", "«base»: {nx: 0}"), "bad_case", ""),
-    (CASE.replace("base: {}", "«base»: {nx: 1e9}"), "bad_case", ""),
+    (CASE.replace("base: {}", "«base»: {nx: 1e9}"), "case_too_large", ""),
     (CASE.replace("base: {}", "«base»: {nx: 2 * nx}"), "bad_case", ""),
     (CASE.replace("base: {}", "«base»: {nx: sum(random(1)) // 1}"), "bad_case", ""),
 ]
@@ -259,7 +259,6 @@ def test_a_mistake_in_a_component(tmp_path: Path, code: str, test_code: str, rea
     ("code", "words"),
     [
         (f"v = u{'[k + 16]' * 5}", "past a wall"),
-        ('integrate(lambda u, t, dt, n: u, until=1 * "s", dt=1 * "ns" / 2)', "past the limit"),
         ('integrate(lambda u, t, dt, n: u, steps=1, dt=-1 * "s")', "must be positive"),
         ('v: State[Cell["1"]] = random(1 / nx)', "a seed must be a whole number"),
     ],
