@@ -39,12 +39,16 @@ def start(
     folder: WatchedFolder,
     undo: ExitStack,
     stopping: threading.Event,
+    vital: list[subprocess.Popen[bytes]],
     *,
     cpus: int,
     workers: int,
     dashboard: bool,
 ) -> str | None:
-    """Gives the dashboard's URL. Ray's processes die with the calling thread."""
+    """Gives the dashboard's URL, and adds to ``vital`` the processes that Ray cannot do without.
+
+    Ray's processes die with the calling thread.
+    """
     import ray
     from ray._private import node, services, utils
 
@@ -55,7 +59,8 @@ def start(
         patch(undo, utils, "get_dashboard_dependency_error", lambda: None)
     kill = _kill_at_once(node.Node.kill_all_processes, folder)
     patch(undo, node.Node, "kill_all_processes", kill)
-    patch(undo, services, "ConsolePopen", _launcher(folder, undo, stopping, workers, dashboard))
+    launch = _launcher(folder, undo, stopping, vital, workers, dashboard)
+    patch(undo, services, "ConsolePopen", launch)
 
     undo.callback(folder.kill_processes)
     undo.callback(ray.shutdown)
@@ -75,7 +80,12 @@ def start(
 
 
 def _launcher(
-    folder: WatchedFolder, undo: ExitStack, stopping: threading.Event, workers: int, dashboard: bool
+    folder: WatchedFolder,
+    undo: ExitStack,
+    stopping: threading.Event,
+    vital: list[subprocess.Popen[bytes]],
+    workers: int,
+    dashboard: bool,
 ) -> Callable[..., object]:
     """Start Ray's processes in sessions of their own, out of reach of the terminal's Ctrl-C."""
     log = undo.enter_context((folder.path / "output.log").open("ab"))
@@ -95,6 +105,8 @@ def _launcher(
         process = subprocess.Popen(command, start_new_session=True, **options)
         folder.adopt_session(process.pid)
         reaping.callback(process.poll)
+        if Path(command[0]).name in ("raylet", "gcs_server"):
+            vital.append(process)
         return process
 
     return launch

@@ -9,6 +9,7 @@ import atexit
 import os
 import re
 import secrets
+import subprocess
 import sys
 import threading
 from concurrent.futures import Future
@@ -25,8 +26,10 @@ _USERS_OWN = re.compile(
     r"PATH|LD_LIBRARY_PATH|HOME|TMPDIR|KRB5CCNAME|SLURM_CONF|"
     r"(SSH|XDG|MODULE|LMOD|BASH_FUNC|CUDA|CUPY)\S*"
 )
-_PATIENT = {"RAY_gcs_rpc_server_reconnect_timeout_s": str(365 * 86400)}
-"""Else, a minute after its control store has died, Ray ends our process with exit code 1."""
+_PATIENCE = "RAY_gcs_rpc_server_reconnect_timeout_s"
+"""So long after its control store has died, Ray ends our process with exit code 1. We notice the
+loss of our own Ray sooner, except while connecting to it; and that of a cluster when we need it."""
+_OWN, _JOINED = {_PATIENCE: "180"}, {_PATIENCE: str(365 * 86400)}
 
 
 @dataclass(frozen=True)
@@ -74,6 +77,11 @@ class Engine:
             ready = self._life.ready
         self.dashboard = await asyncio.wrap_future(ready)
 
+    @property
+    def lost(self) -> bool:
+        """Whether our own Ray has died. To send it anything large would then end this process."""
+        return self._life is not None and any(p.poll() is not None for p in self._life.vital)
+
     def actor_options(self) -> dict[str, Any]:
         """Once started: what puts an actor on our own node, where the user's keys and files are."""
         import ray
@@ -110,6 +118,7 @@ class _Life:
 
     def __init__(self, wish: _Wish) -> None:
         self.claims = 0
+        self.vital: list[subprocess.Popen[bytes]] = []
         self.ready: Future[Dashboard | None] = Future()
         self.ready.set_running_or_notify_cancel()  # so that one waiter cannot cancel it for all
         self._ended: Future[None] = Future()
@@ -157,11 +166,12 @@ class _Life:
 
     def _embed(self, folder: WatchedFolder, undo: ExitStack) -> tuple[str | None, str]:
         wish, token = self._wish, secrets.token_hex(32)
-        self._prepare(undo, RAY_AUTH_TOKEN=token, RAY_TMPDIR=str(folder.path))
+        self._prepare(undo, RAY_AUTH_TOKEN=token, RAY_TMPDIR=str(folder.path), **_OWN)
         url = embedded.start(
             folder,
             undo,
             self._stopping,
+            self.vital,
             cpus=wish.cpus,
             workers=wish.workers,
             dashboard=wish.dashboard,
@@ -172,7 +182,7 @@ class _Life:
         from weatherproof.cluster.nodes.record import find_cluster
 
         cluster = find_cluster(self._wish.address)
-        self._prepare(undo, RAY_AUTH_TOKEN=cluster.token, **joining.job_settings())
+        self._prepare(undo, RAY_AUTH_TOKEN=cluster.token, **_JOINED, **joining.job_settings())
         url = joining.join(cluster.address, cluster.token, undo)
         if self._wish.dashboard and url is None:
             raise WeatherproofError(
@@ -183,7 +193,7 @@ class _Life:
         return cluster.dashboard_url or url, cluster.token
 
     def _prepare(self, undo: ExitStack, **settings: str) -> None:
-        engine_settings.prepare(undo, settings | _PATIENT)
+        engine_settings.prepare(undo, settings)
         # Registered after Ray's own exit hook, so that it runs before.
         atexit.register(self.stop)
         undo.callback(atexit.unregister, self.stop)

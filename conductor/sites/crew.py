@@ -3,8 +3,9 @@
 import asyncio
 import platform
 import threading
+import time
 from collections.abc import Awaitable, Callable, Iterable, Mapping
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from contextlib import suppress
 from typing import Any
 
@@ -70,7 +71,7 @@ class Crew:
 
     async def actor(self, key: Key) -> Any:
         await asyncio.shield(self.warm_up())
-        if self._dead_ray:
+        if self._dead_ray or self._engine.lost:
             raise _ray_lost()
         return self._actors[key] if key in self._actors else self._make(key)
 
@@ -125,11 +126,12 @@ class Crew:
                 made.set_exception(error)
 
         threading.Thread(target=create, name="ray-actor", daemon=True).start()
-        try:
-            return made.result(self._silence_sec)
-        except TimeoutError:
-            self._dead_ray = True
-            raise _ray_lost() from None
+        deadline = time.monotonic() + self._silence_sec
+        while not wait([made], timeout=1).done:
+            if self._engine.lost or time.monotonic() > deadline:
+                self._dead_ray = True
+                raise _ray_lost()
+        return made.result()
 
     async def _take_pulse(self, actor: Any) -> None:
         """Ends when the actor is dead or silent. Ray itself would wait on a silent one for ever."""
@@ -137,7 +139,7 @@ class Crew:
 
         answered = False
         try:
-            while True:
+            while not self._engine.lost:
                 beat = actor.pulse.options(enable_task_events=False).remote()
                 await asyncio.wait_for(beat, self._silence_sec)
                 answered = True
@@ -155,6 +157,8 @@ class Crew:
         reply = asyncio.ensure_future(answer)
         try:
             await asyncio.wait([reply, self._pulses[actor]], return_when=asyncio.FIRST_COMPLETED)
+            if self._engine.lost:
+                raise _ray_lost()
             if not reply.done():
                 raise exceptions.RayError("the actor does not answer")
             return reply.result()
@@ -190,7 +194,7 @@ class Crew:
 
 def _ray_lost() -> WeatherproofError:
     hint = "run again; finished work is kept"
-    return WeatherproofError("ray_lost", "Ray no longer starts actors", hint=hint)
+    return WeatherproofError("ray_lost", "Ray has died, or no longer starts actors", hint=hint)
 
 
 async def wind_down(task: asyncio.Future[Any]) -> None:

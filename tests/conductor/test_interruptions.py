@@ -114,25 +114,15 @@ def test_a_reader_that_leaves_does_not_end_the_run(project):
     assert json.loads(ledger.read_text().splitlines()[-1])["status"] == "pass"
 
 
-def test_a_dead_ray_is_an_error_and_no_hang(empty, paused):
+@pytest.mark.parametrize(
+    "part", ["raylet", pytest.param("gcs_server", marks=pytest.mark.exhaustive)]
+)
+def test_a_dead_ray_is_an_error_and_no_hang(empty, paused, part):
     empty.write_sites({"local": {"link_timeout_sec": 1, "toolchains": paused.toolchains}})
     process = paused.start()
     read_until(process, lambda events: events[-1].get("case") == "long")
     children = family(process)
-    titled(r"\S*/raylet ", children)[0].kill()
+    titled(rf"\S*/{part} ", children)[0].kill()
     rest = to_the_end(process)
-    assert rest[-1]["status"] == "error" and process.wait() == 3
-    eventually(lambda: not living(children))
-
-
-@pytest.mark.exhaustive
-def test_a_ray_that_loses_its_control_store_is_an_error_and_no_warning(empty, paused):
-    empty.write_sites({"local": {"link_timeout_sec": 1, "toolchains": paused.toolchains}})
-    process = paused.start()
-    read_until(process, lambda events: events[-1].get("case") == "long")
-    children = family(process)
-    for victim in (r"\S*/gcs_server ", SITE_ACTOR):  # the second, so that Ray is asked for more
-        titled(victim, children)[0].kill()
-    rest = to_the_end(process)
-    assert rest[-1]["status"] == "error" and process.wait() == 3
+    assert rest[-1]["status"] == "error" and process.wait() == 3 and "ray_lost" in str(rest)
     eventually(lambda: not living(children))
