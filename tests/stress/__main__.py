@@ -5,6 +5,7 @@
 Seeds are taken in turn until ``--count`` faults have landed on a living run. Each trial leaves a
 record in the folder RECORDS, and one that has a record is not made again: so stop at any time,
 and delete a record to replay its seed. A seed fixes the plan, though not the machine's timing.
+With no option, it prints the tally of the records that are there.
 """
 
 import argparse
@@ -15,12 +16,11 @@ import sys
 from collections import Counter, defaultdict
 from pathlib import Path
 
+from tests.stress.checks import CHECKS, breaches, is_true
 from tests.stress.stage import Stage, in_namespaces, is_inside
 
 
 def record(folder, stage, trial, seed):
-    from tests.stress.checks import breaches
-
     path = folder / f"{trial.__name__.removesuffix('_trial')}-{seed}.json"
     if not path.exists():
         (draft := path.with_suffix(".draft")).write_text(json.dumps(trial(stage, seed)))
@@ -36,8 +36,6 @@ def record(folder, stage, trial, seed):
 
 def tally(records):
     """Prints it, and gives the number of trials with a breach."""
-    from tests.stress.checks import CHECKS, breaches, is_true
-
     rows, found = defaultdict(Counter), Counter()
     for seen in records:
         plan, broken = seen["plan"], breaches(seen)
@@ -55,6 +53,20 @@ def tally(records):
     return rows["total"]["breached"] + rows["crowd "]["breached"]
 
 
+def make_trials(given):
+    from tests.stress.trials import crowd_trial, fault_trial
+
+    given.records.mkdir(parents=True, exist_ok=True)
+    landed, seeds = 0, itertools.count(given.seed)
+    with Stage() as stage:
+        while landed < given.count:
+            landed += bool(record(given.records, stage, fault_trial, next(seeds))["hit"])
+        for seed in given.also:
+            record(given.records, stage, fault_trial, seed)
+        for seed in range(given.seed, given.seed + given.crowds):
+            record(given.records, stage, crowd_trial, seed)
+
+
 def main():
     parser = argparse.ArgumentParser(
         "python -m tests.stress", description=__doc__, formatter_class=argparse.RawTextHelpFormatter
@@ -65,20 +77,14 @@ def main():
     parser.add_argument("--seed", type=int, default=1, help="the first")
     parser.add_argument("--also", type=int, nargs="+", default=(), help="more seeds of faults")
     given = parser.parse_args()
-    if not is_inside():
-        argv = in_namespaces([sys.executable, "-m", "tests.stress", *sys.argv[1:]])
-        os.execvp(argv[0], argv)
-
-    from tests.stress.trials import crowd_trial, fault_trial
-
-    given.records.mkdir(parents=True, exist_ok=True)
-    records, seeds = [], itertools.count(given.seed)
-    with Stage() as stage:
-        while sum(bool(seen["hit"]) for seen in records) < given.count:
-            records.append(record(given.records, stage, fault_trial, next(seeds)))
-        records += [record(given.records, stage, fault_trial, seed) for seed in given.also]
-        for seed in range(given.seed, given.seed + given.crowds):
-            records.append(record(given.records, stage, crowd_trial, seed))
+    if given.count or given.crowds or given.also:
+        if not is_inside():
+            argv = in_namespaces([sys.executable, "-m", "tests.stress", *sys.argv[1:]])
+            os.execvp(argv[0], argv)
+        make_trials(given)
+    records = [json.loads(path.read_text()) for path in given.records.glob("*.json")]
+    if not records:
+        parser.error(f"{given.records} holds no records: give --count")
     return 2 if tally(records) else 0
 
 
