@@ -62,7 +62,7 @@ def draws(
 ) -> Iterator[Draw | Finding]:
     """Small grids that take each choice in turn; then, for each axis, one longer than a tile.
 
-    ``swept`` is a grid on which several steps share a sweep. Its steps have no frames between them.
+    ``swept`` is a grid on which steps or stages share a sweep. No frame parts its steps.
 
     Inputs that the spec itself rules out are drawn again. A finding owns up to what is left
     undrawn all the same: a long grid, which a step that ignores one spacing rules out, or a choice.

@@ -17,7 +17,7 @@ TEST = REFERENCE_TEST
 
 
 def _swept(node: Node) -> list[int]:
-    """A grid on which the kernel takes several steps in a sweep, if it ever does."""
+    """A grid on which the kernel has steps or stages share a sweep, if it ever does."""
     record = node.source / RECORD
     cells = swept_grid(record.read_text(encoding="utf-8")) if record.is_file() else []
     return [*cells[:-1], *(last * node.placement.target.threads for last in cells[-1:])]

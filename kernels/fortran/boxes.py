@@ -25,7 +25,8 @@ class BoxPrinter:
         self.axes = axes_of(plan.program.topology)
         self.box = ends(AXES[axis] for axis in self.axes[1:])
         self.filled = {s for one in plan.actions if isinstance(one, Fill) for s in one.stores}
-        self.becomes = dict(zip(plan.ports.results, plan.ports.arguments, strict=False))
+        handed_on = [] if plan.several and plan.several.one_step else plan.ports.results
+        self.becomes = dict(zip(handed_on, plan.ports.arguments, strict=False))
         self.stages: dict[Nest, str] = {}
         self.mended: list[Store] = []
 
@@ -69,13 +70,14 @@ class BoxPrinter:
             self._mend(store)
 
     @contextmanager
-    def _routine(self, name: str, counters: Sequence[str]) -> Iterator[None]:
+    def _routine(self, name: str, counters: Sequence[str], totals: int = 0) -> Iterator[None]:
         text = self.text
         head = f"recursive subroutine {name}(self, {', '.join(self.box)})"
         with text.block(head, f"end subroutine {name}"):
             text.line("type(kernel_t), intent(inout) :: self")
             text.declare("integer, intent(in)", self.box)
             text.declare("integer", counters)
+            text.declare("real(dp)", [f"partial({totals})"] * bool(totals))
             text.blank()
             yield
         text.blank()
@@ -88,12 +90,16 @@ class BoxPrinter:
         arrays = [shapes.name(s) for s in (*tile.read, *tile.written) if s.place != SCALAR]
         aliases = ", ".join(f"{array} => self%{array}" for array in arrays)
         text.comment(f"Compute {', '.join(map(shapes.name, nest.made()))} in a box.")
-        with self._routine(name, list(tile.origins.values())), ExitStack() as loops:
-            loops.enter_context(text.block(f"associate ({aliases})", "end associate"))
+        args = [*tile_arguments(tile, tile.origins, lasts), *["partial"] * bool(tile.totals)]
+        with self._routine(name, [*tile.origins.values()], len(tile.totals)), ExitStack() as loops:
+            if arrays:
+                loops.enter_context(text.block(f"associate ({aliases})", "end associate"))
             for axis, origin in reversed(tile.origins.items()):
                 loop = f"do {origin} = {starts[axis]}, {lasts[axis]} - 1, {nest.tile[axis]}"
                 loops.enter_context(text.block(loop, "end do"))
-            text.line(f"call {tile.name}({', '.join(tile_arguments(tile, tile.origins, lasts))})")
+            text.line(f"call {tile.name}({', '.join(args)})")
+            for number, guard in enumerate(map(shapes.section, tile.totals), 1):
+                text.line("!$omp atomic update", f"{guard} = max({guard}, partial({number}))")
             if nest.shown:
                 box = [
                     (f"{origin} + 1", f"min({origin} + {nest.tile[axis]}, {lasts[axis]})")

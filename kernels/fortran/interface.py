@@ -118,7 +118,7 @@ class InterfacePrinter:
 
     def _advance(self) -> None:
         text, clock = self.text, ClockPrinter(self.text, self.shapes)
-        several = self.shapes.plan.shares_sweeps
+        several = (sweeps := self.shapes.plan.several) is not None and sweeps.at_most > 1
         text.comment(
             "The status is 0, or the number of a guard; a step that fails changes nothing."
         )

@@ -142,9 +142,17 @@ def _step(text: Text, shapes: Shapes, routines: dict[Action, str]) -> None:
     with text.block(f"subroutine {name}(self, status)", f"end subroutine {name}"):
         text.line("type(kernel_t), intent(inout) :: self", "integer(c_int), intent(out) :: status")
         text.declare("integer", (n for action, n in routines.items() if isinstance(action, Repeat)))
+        may_sweep = plan.several is not None and plan.several.one_step
+        text.declare("logical", ["swept"] * may_sweep)
         text.blank()
         text.line(*['self%refusal = ""'] * bool(plan.invocations()))
-        _actions(text, shapes, plan.actions, routines)
+        if may_sweep:
+            _actions(text, shapes, plan.undo, routines)
+            text.line("call sweep_step(self, swept)")
+            with text.block("if (.not. swept) then", "end if"):
+                _actions(text, shapes, [a for a in plan.actions if a not in plan.undo], routines)
+        else:
+            _actions(text, shapes, plan.actions, routines)
         text.line("status = 0")
         for status, broken in plan.ports.guards:
             text.line(f"if (status == 0 .and. {shapes.section(broken)} > 0.0_dp) status = {status}")

@@ -14,8 +14,8 @@ from weatherproof.kernels.lowering.several import NEAR
 from weatherproof.schemas.graph import AXES, SCALAR
 
 NAMES = (
-    "take_sweeps", "shape_sweeps", "sweep_grid", "cut_piece", "sweep_piece", "piece_t",
-    "most_steps", "stages_a_step", "slab", "reach_y", "reach_z",
+    "take_sweeps", "sweep_step", "shape_sweeps", "sweep_grid", "cut_piece", "sweep_piece",
+    "piece_t", "most_steps", "stages_a_step", "slab", "reach_y", "reach_z",
     *(f"{end}_{axis}" for end in ("first", "last") for axis in "yz"),
 )  # fmt: skip
 """What no field may be called."""
@@ -33,9 +33,10 @@ class SeveralPrinter:
 
     def declare(self) -> None:
         text, several = self.text, self.several
+        who = "The loop nests of a step" if several.one_step else "The loop nests of several steps"
         text.comment(
-            "Several steps share a sweep through memory. Each loop nest of each is a stage, which "
-            "trails the one before by its reach, and works on a slab at a time."
+            f"{who} share a sweep through memory. Each is a stage, which trails the one before "
+            "by its reach, and works on a slab at a time."
         )
         sizes = {"most_steps": several.at_most, "stages_a_step": several.stages}
         sizes |= {f"reach_{AXES[axis]}": reach for axis, reach in several.reach.items()}
@@ -49,7 +50,7 @@ class SeveralPrinter:
 
     def print(self, tiles: Mapping[Nest, TilePrinter]) -> None:
         boxes = BoxPrinter(self.text, self.shapes, self.routines)
-        self._take()
+        self._take_one() if self.several.one_step else self._take()
         self._shape()
         self._grid()
         self._cut()
@@ -62,9 +63,38 @@ class SeveralPrinter:
             yield
         self.text.blank()
 
+    def _scalars(self) -> None:
+        for action in self.plan.actions:
+            if isinstance(action, Nest) and action.over == SCALAR:
+                self.text.line(f"call {self.routines[action]}(self)")
+
+    def _fill_inputs(self) -> None:
+        inputs = {*self.plan.ports.arguments, *self.plan.ports.constants}
+        for action in self.plan.actions:
+            if isinstance(action, Fill) and inputs.intersection(action.stores):
+                self.text.line(f"call {self.routines[action]}(at(1))")
+
+    def _take_one(self) -> None:
+        text, shapes = self.text, self.shapes
+        made = (store for nest in self.several.nests for store in nest.made())
+        guards = [shapes.name(store) for store in made if store.place == SCALAR]
+        text.comment("Do the work of a step in one sweep, if that suits the grid.")
+        with self._routine("sweep_step", "self, swept", "recursive "):
+            text.line(_SELF, "logical, intent(out) :: swept")
+            text.annotated("type(kernel_t) :: at(most_steps)", "no array is copied")
+            text.line(f"integer :: depth, {self.pieces}")
+            text.blank()
+            text.line(f"call shape_sweeps(self, depth, {self.pieces})")
+            text.line("swept = depth > 0", "if (.not. swept) return")
+            self._scalars()
+            text.line(*(f"self%{guard} = 0.0_dp" for guard in guards), "at(1) = self")
+            self._fill_inputs()
+            text.line(f"call sweep_grid(at, {self.pieces})")
+            text.line(*(f"self%{guard} = at(1)%{guard}" for guard in guards))
+
     def _take(self) -> None:
         text, shapes, plan = self.text, self.shapes, self.plan
-        clock, inputs = ClockPrinter(text, shapes), {*plan.ports.arguments, *plan.ports.constants}
+        clock = ClockPrinter(text, shapes)
         text.comment(
             "Take as many of the steps as can share sweeps. No scalar depends on a field, so those "
             "of each step are found first, and a step that a guard would refuse is left."
@@ -83,22 +113,19 @@ class SeveralPrinter:
                 text.line("wanted = int((left - 1) / ((left - 1) / depth + 1) + 1)", "steps = 0")
                 with text.block("do while (steps < wanted)", "end do"):
                     clock.start()
-                    for action in plan.actions:
-                        if isinstance(action, Nest) and action.over == SCALAR:
-                            text.line(f"call {self.routines[action]}(self)")
+                    self._scalars()
                     for _, broken in plan.ports.guards:
                         text.line(f"if ({shapes.section(broken)} > 0.0_dp) exit")
                     text.line("steps = steps + 1", "at(steps) = self")
                     clock.finish()
                 text.line("if (steps == 0) exit")
-                for action in plan.actions:
-                    if isinstance(action, Fill) and inputs.intersection(action.stores):
-                        text.line(f"call {self.routines[action]}(at(1))")
+                self._fill_inputs()
                 text.line(f"call sweep_grid(at(1:steps), {self.pieces})", "left = left - steps")
 
     def _shape(self) -> None:
         text, several = self.text, self.several
         *middle, outer = self.cut
+        fewest = 1 if several.one_step else 2
         fitting = " with the rows in use kept in cache" * several.must_fit
         text.comment(
             f"How many steps a sweep can take{fitting}, and into how many pieces to cut each axis. "
@@ -121,8 +148,8 @@ class SeveralPrinter:
                 small = f"self%n{outer} / threads <= rows / {NEAR}" + f" / {across}" * bool(middle)
                 text.comment("A grid this small never waits for memory.")
                 with text.block(f"if ({small}) then", "end if"):
-                    text.line("depth = 1", "return")
-            with text.block("do depth = most_steps, 2, -1", "end do"):
+                    text.line(f"depth = {fewest - 1}", "return")
+            with text.block(f"do depth = most_steps, {fewest}, -1", "end do"):
                 text.line("lag = depth * stages_a_step - 1")
                 self._try_depth()
 

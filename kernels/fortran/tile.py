@@ -189,9 +189,18 @@ class TilePrinter:
                 return
             switch = expression(one.switch, partial(self._leaf, one, self.names))
             with text.block(f"if ({switch}) then", None):
-                self._loops(one.given(holds=True))
+                self._arm(one, holds=True)
             with text.block("else", "end if"):
-                self._loops(one.given(holds=False))
+                self._arm(one, holds=False)
+
+    def _arm(self, one: Pass, *, holds: bool) -> None:
+        arm, rolling = one.given(holds=holds), self.nest.rolling
+        fields = [r for r in arm.reads() if isinstance(r.source, Buffer) or axes_of(r.source.place)]
+        if rolling is not None and not fields:
+            depth = max(s.target.depth for s in arm.statements if isinstance(s.target, Buffer))
+            full = f"if ({INDEX[rolling]} > {one.span[rolling][0] + depth}) return"
+            self.text.annotated(full, "every row of the ring holds this already")
+        self._loops(arm)
 
     def _loops(self, one: Pass) -> None:
         text, recurrence, names = self.text, self.nest.recurrence, Names(self.names)

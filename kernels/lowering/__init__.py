@@ -15,5 +15,5 @@ from weatherproof.schemas.targets import Lowering
 def lower(program: Program, options: Lowering, calls: Mapping[int, Served] | None = None) -> Plan:
     """``calls`` are the instances that routines serve. Every other is inlined."""
     flat = inline(program, calls or {}, fuse_stages=options.fuse_stages)
-    actions = reuse_terms(schedule(flat, program.topology, options), options)
+    actions = reuse_terms(schedule(flat, program.topology, options), program.topology, options)
     return fit_halos(program, flat, actions)

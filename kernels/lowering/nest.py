@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from math import prod
 from sys import maxsize
 
+from weatherproof.kernels.lowering.extremes import take_extremes_early
 from weatherproof.kernels.lowering.fusing import fuse, group_levels
 from weatherproof.kernels.lowering.keeping import Kept, Placement, place_terms
 from weatherproof.kernels.lowering.naming import name_of
@@ -56,8 +57,12 @@ def plan_nest(
     stored: Mapping[Term, Write],
     options: Lowering,
     recurrence: Recurrence | None = None,
+    topology: str = "www",
 ) -> Nest:
-    """``stored`` holds the terms that an earlier nest has left in memory."""
+    """``stored`` holds the terms that an earlier nest has left in memory.
+
+    Without a ``topology``, any axis may end in walls.
+    """
     axes = [axis for axis in range(3) if over[axis] != "-"]
     results = [write.value for write in writes]
     terms = [term for term in beneath(results, leaves=stored) if term.args and term not in stored]
@@ -77,6 +82,9 @@ def plan_nest(
     buffers = {term: _buffer(term, one, spans, rolling) for term, one in placement.kept.items()}
     writer = _Statements(terms, placement, stored, buffers)
     passes = [writer.one_pass(level, spans[level], writes) for level in reversed(range(len(spans)))]
+    if in_rows:
+        unkept = take_extremes_early(passes, topology)
+        buffers = {term: buffer for term, buffer in buffers.items() if buffer not in unkept}
     fused = []
     for levels in (levels for levels in loops if len(levels) > 1):
         first, stop = len(passes) - levels.stop, len(passes) - levels.start

@@ -135,7 +135,7 @@ class Nest:
         return [read.source for read in reads if isinstance(read.source, Store)]
 
     def made(self) -> list[Store]:
-        return [s.target for s in self.statements() if isinstance(s.target, Store)]
+        return [*dict.fromkeys(s.target for s in self.statements() if isinstance(s.target, Store))]
 
 
 @dataclass(eq=False)
@@ -189,6 +189,11 @@ class Several:
     def stages(self) -> int:
         return len(self.nests) + bool(self.late)
 
+    @property
+    def one_step(self) -> bool:
+        """Whether steps go singly, but the nests of each share a sweep."""
+        return self.at_most == 1 and bool(self.nests)
+
 
 @dataclass
 class Plan:
@@ -212,7 +217,8 @@ class Plan:
 
     @property
     def shares_sweeps(self) -> bool:
-        return self.several is not None and self.several.at_most > 1
+        """Whether nests do, be they of several steps or of one."""
+        return self.several is not None and bool(self.several.nests)
 
     @property
     def shows(self) -> bool:

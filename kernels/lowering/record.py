@@ -32,7 +32,7 @@ def render(plans: Mapping[str, Plan], options: Mapping[str, object], *, tiled: b
 
 
 def swept_grid(record: str) -> list[int]:
-    """By a rendered plan: a small grid on which one thread's steps share sweeps; or nothing."""
+    """By a rendered plan: a small grid on which one thread's nests share sweeps; or nothing."""
     several = yaml.safe_load(record).get("kernel", {}).get("several_steps", {})
     return list(several.get("used_on_a_grid_of", []))
 
@@ -64,7 +64,7 @@ def describe(plan: Plan, *, tiled: bool = True) -> dict[str, object]:
 
 def _several(several: Several) -> dict[str, object]:
     chosen = {"permitted": several.permitted, "at_most": several.at_most, "why": several.why}
-    if several.at_most == 1:
+    if not several.nests:
         return chosen
     return chosen | {
         "fitted_to_the_grid": several.must_fit,

@@ -34,8 +34,8 @@ class _Site:
     changed: bool = False
 
 
-def reuse_terms(actions: list[Action], options: Lowering) -> list[Action]:
-    reuse = _Reuse(actions, options)
+def reuse_terms(actions: list[Action], topology: str, options: Lowering) -> list[Action]:
+    reuse = _Reuse(actions, topology, options)
     reuse.choose()
     if not any(site.changed for site in reuse.sites.values()):
         return actions
@@ -65,8 +65,8 @@ def _written(loop: Repeat) -> set[Store]:
 
 
 class _Reuse:
-    def __init__(self, actions: Sequence[Action], options: Lowering) -> None:
-        self.options = options
+    def __init__(self, actions: Sequence[Action], topology: str, options: Lowering) -> None:
+        self.topology, self.options = topology, options
         self.sites: dict[Nest, _Site] = {}
         self.before: dict[Repeat, dict[str, _Site]] = defaultdict(dict)
         self.position: dict[Action, int] = {}
@@ -168,4 +168,6 @@ class _Reuse:
         if site.nest and not site.changed:
             return site.nest
         recurrence = site.nest.recurrence if site.nest else None
-        return plan_nest(site.over, site.writes, site.stored, self.options, recurrence)
+        return plan_nest(
+            site.over, site.writes, site.stored, self.options, recurrence, self.topology
+        )

@@ -93,7 +93,8 @@ class _Scheduler:
             earlier = {term: kept for term, (made_in, kept) in handed_on.items() if made_in < phase}
             for (nest_phase, over), writes in nests.items():
                 if nest_phase == phase:
-                    actions.append(plan_nest(over, writes, earlier, self.options))
+                    nest = plan_nest(over, writes, earlier, self.options, topology=self.topology)
+                    actions.append(nest)
             for ((nest_phase, over), rim), writes in rimmed.items():
                 if nest_phase == phase:
                     actions.append(plan_rim(over, writes, rim, self.options))

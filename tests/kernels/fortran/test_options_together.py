@@ -68,6 +68,7 @@ _AIMS = {
     "sweeps": (_Whole, False, ["call take_sweeps(", "call show("]),
     "sweeps with shared arrays": (_Whole, False, ["call take_sweeps(", "share an array"]),
     "sweeps with row calls": (_Whole, True, ["call take_sweeps(", "call row_"]),
+    "sweeps of one guarded step": (_Whole, False, ["call sweep_step(", "!$omp atomic"]),
     "blocks with row calls": (_Columns, True, ["call step_columns(", "call row_"]),
 }
 
@@ -108,7 +109,9 @@ def _aimed(aim, folder):
         yield random, narrowed(scheme, precision), lowering, folder / str(seed)
 
 
-@pytest.mark.parametrize("aim", _AIMS)
+@pytest.mark.parametrize(
+    "aim", [pytest.param(aim, marks=[pytest.mark.exhaustive] * ("guarded" in aim)) for aim in _AIMS]
+)
 def test_drawn_specs_agree_with_the_plain_lowering(aim, tmp_path, monkeypatch):
     body, calls, _ = _AIMS[aim]
     monkeypatch.setattr(drawn_bodies, "_EXACT", (*_CALLS * 2 * calls, *drawn_bodies._EXACT))

@@ -84,6 +84,20 @@ def step(q, t, dt, n):
 integrate(step, steps=10, dt=0.1 * "s")
 """
 
+# A guard on faces, in both stages. A spike grows in one row until it fails.
+GUARDED = """
+spike: Real["1"] = 9
+q0: State[Field["1", x, y]] = random(1, x, y)
+def tendency(q, t):
+    root = sqrt(1 + q * q)
+    face = (q / root)[j - 1/2] + q[j + 1/2] / (1 + root[j - 1/2])
+    require(face < 2)
+    flux = sqrt(1 + face * face) + where(spike > 10, exp(q[j + 1/2])**sin(face), 0.5)
+    return (0.1 * (flux[j - 1/2] - flux[j + 1/2]) + where(abs(y - spike) < 0.02, 5, 0)) / "s"
+{stepper}
+integrate(advance, tendency, steps=9, dt=0.2 * "s")
+"""
+
 STEPPED = """
 q0: State[Field["1", x, y]] = random(1, x, y)
 def step(q, t, dt, n):
@@ -138,6 +152,19 @@ def test_stages_between_walls_agree_up_to_the_end_time(tmp_path, step):
         for every, threads in ((50, 1), (4, 2)):
             found = agrees(built, number, every=every, threads=threads)
             assert list(found.frames[-1, :3]) == [10, 0, 1]
+
+
+@pytest.mark.parametrize("y", ["odd", pytest.param("periodic", marks=pytest.mark.exhaustive)])
+def test_the_stages_of_a_guarded_step_share_a_sweep_and_leave_the_state_if_it_fails(tmp_path, y):
+    cases = [sizes((3, 41), spike=at)[0] for at in (9, 0.04, 0.5, 0.99)] + sizes((2, 3))
+    block = PLANE.format(y=y) + GUARDED.format(stepper="\n".join(stepper("heun")))
+    scheme, options = compiled(tmp_path, block, cases=cases), {"steps_per_sweep": 2, "band": 5}
+    built = Built(scheme, tmp_path, Lowering(**options, fuse_stages=False), QUICK)
+    for sign in (b"call sweep_step(", b"holds this already"):
+        assert sign in built.source["kernel.f90"]
+    for threads in (1, 3):
+        ends = [agrees(built, n, every=4, threads=threads) for n in range(len(cases))]
+        assert [end.status for end in ends] == [0, 1, 1, 1, 0]
 
 
 def test_validation_draws_a_grid_that_is_swept_and_small_ones_are_left_alone(tmp_path):

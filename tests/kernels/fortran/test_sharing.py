@@ -179,11 +179,13 @@ def test_ssprk2_needs_at_most_three_copies_of_the_state(spec, arrays):
     assert plan["options"]["fuse_monitors"]
 
 
-def test_the_stages_of_a_step_between_walls_share_arrays():
+def test_the_stages_of_a_step_between_walls_share_arrays_and_a_sweep():
     plan = _plan(library("shallow_water2d_channel"))["kernel"]
     # Two coordinates; then, for three fields: the old state and the new, a stage, and three rates.
     assert len(plan["arrays"]) <= 2 + 3 * 6
     assert ["stage_h", "h_next"] in plan["share_an_array"]
+    assert (plan["several_steps"]["at_most"], plan["several_steps"]["stages_a_step"]) == (1, 4)
+    assert "fails" not in str(plan["actions"])  # a guard's flags have no ring
 
 
 def test_the_kernel_is_the_same_whatever_is_watched(box):
