@@ -25,6 +25,18 @@ _RESERVED_DIRECTIVE = re.compile(
     r"-[aeiJloMuW]|--(array|clusters|error|input|job-name|label|output|pty|requeue|test-only"
     r"|unbuffered|wait|wrap)(=|$)"
 )
+_VARIABLE = re.compile(r"\$(?:\{\w+\}|[A-Z][A-Z0-9_]*)")
+_ELSEWHERE = {
+    "user username": "write `host: user@name`",
+    "port key identity_file jump": "put it in ssh's configuration",
+    "partition queue account time walltime qos gres mem constraint": (
+        'give it to Slurm, as in `scheduler_directives: ["--partition=short", "--time=1:00:00"]`'
+    ),
+    "module modules env setup compiler fortran flags": (
+        'give a toolchain, as in `toolchains: {gnu: {setup: ["module load gcc"]}}`'
+    ),
+}
+"""Keys that other tools give a site, and where each goes here."""
 
 
 class Toolchain(Model):
@@ -173,6 +185,7 @@ def load_sites(path: Path | None = None) -> Sites:
         if not os.path.lexists(path):
             return Sites()
     root = read_yaml(path)
+    _refuse_misplaced(root)
     sites = to_model(root, Sites, reason="sites_invalid")
     if not sites.presumed:
         for name, site in sites.sites.items():
@@ -191,6 +204,25 @@ def load_sites(path: Path | None = None) -> Sites:
     return sites.model_copy(update={"sites": anchored})
 
 
+def _refuse_misplaced(root: Node) -> None:
+    def entries(node: Node | None) -> dict[str, Node]:
+        return node.value if node and isinstance(node.value, dict) else {}
+
+    for site in entries(entries(root).get("sites")).values():
+        for key in entries(site):
+            for hint in (hint for keys, hint in _ELSEWHERE.items() if key in keys.split()):
+                where = site.keys[key].location
+                raise WeatherproofError("sites_invalid", f"unknown key `{key}`", where, hint)
+
+
+def _paths(site: Site) -> Iterator[tuple[str, str | None]]:
+    yield from (("workdir", site.workdir), ("ssh_config", site.ssh_config))
+    for one in site.toolchains.values():
+        yield from (
+            ("toolchains", path) for path in (one.fortran, one.cuda, one.cxx, *one.readable)
+        )
+
+
 def _contradictions(site: Site) -> Iterator[tuple[str, str, str]]:
     """Keys that are well formed and yet cannot be meant, each with a complaint and a hint."""
     if site.host is not None and not re.fullmatch(r"[^-\s]\S*", site.host):
@@ -202,6 +234,10 @@ def _contradictions(site: Site) -> Iterator[tuple[str, str, str]]:
     if site.transport == "ray" and site.scheduler != "none":
         hint = "remove it, and run `cluster up` inside an allocation"
         yield "scheduler", "cannot queue for a Ray node", hint
+    for key, path in _paths(site):
+        if variable := _VARIABLE.search(path or ""):
+            hint = "write its value out: only `setup` lines are read by a shell"
+            yield key, f"holds `{variable[0]}`, which would not be expanded", hint
     if site.scheduler == "none" and site.scheduler_directives:
         yield "scheduler_directives", "has no scheduler to go to", "add `scheduler: slurm`"
     for directive in site.scheduler_directives:

@@ -93,6 +93,10 @@ def test_toolchains(load):
     [
         ("sites_version: 1", "sites_version: 2", 1, "format_too_new"),
         ("slots: 16", "slot: 16", 10, "did you mean `slots`"),
+        ("slots: 16", "partition: short", 10, "as in `scheduler_directives"),
+        ("slots: 16", "modules: [gcc]", 10, "as in `toolchains"),
+        ("    workdir: jobs", "    workdir: /scratch/$USER", 5, "not be expanded"),
+        ("fortran: ifx", "fortran: $FC", 12, "not be expanded"),
         ("slots: 16", "slots: 0", 10, "greater than 0"),
         ("scheduler: slurm", "scheduler: slrum", 7, "did you mean `slurm`"),
         ("me@login-node", "-oProxyCommand=x", 4, "not an ssh destination"),
