@@ -31,6 +31,7 @@ class Intake:
         self.columns: dict[Column, None] = {}
         """All that have been seen, in order."""
         self.rows = 0
+        self._wanted = wanted
         self._reader = Reader(wanted, pattern, mixed=mixed)
         self._netcdf = NetcdfReader(wanted, self._reader.out)
         self._malformed: list[Malformed] = []
@@ -78,7 +79,7 @@ class Intake:
                 "telemetry_unreadable",
                 faults.message if faults else empty,
                 faults.location if faults else self.location,
-                FORMS_HINT,
+                self.misnamed() or FORMS_HINT,
             )
 
     def faults(self) -> Finding | None:
@@ -94,8 +95,9 @@ class Intake:
             message=f"{where}{first.cause}" + f" ({more:,} more are malformed)" * bool(more),
             details={"n_malformed": self._malformed_count, "malformed": listed},
             location=Location(path=self.location.path, line=first.line, text=first.text or None),
-            remediation_hint="it was not judged: mend it, comment it out with `#`, or choose the "
-            "rows by `watch.pattern`",
+            remediation_hint=first.hint
+            or "it was not judged: mend it, comment it out with `#`, or choose the rows by "
+            "`watch.pattern`",
         )
 
     def summary(self) -> dict[str, Detail]:
@@ -122,8 +124,16 @@ class Intake:
         if any(find((column,), name) for column in self.columns):
             cause = f"more than one column of the telemetry could be `{name}`"
             return cause, "give each a name of its own, and spell it exactly"
-        hint = near_miss(name, (column.name for column in self.columns))
+        hint = near_miss(name, {c.name for c in self.columns} | self._reader.unread_labels())
         return f"the telemetry has no column `{name}`", hint or self.listing()
+
+    def misnamed(self) -> str | None:
+        """With no rows: what the log may call the first name that was sought."""
+        for name in self._wanted.names[:1]:
+            labels = self._reader.unread_labels()
+            if name not in labels and (hint := near_miss(name, labels)):
+                return f"no value is labelled `{name}`; {hint}"
+        return None
 
     def listing(self) -> str:
         names = [f"`{column.name}`" for column in self.columns]

@@ -48,7 +48,7 @@ def _place(node: events.NodeName) -> str:
 
 
 def badge(word: str) -> Text:
-    return Text(f"{word:<10}", _STYLES.get(word, ""))
+    return Text(f"{'n/a' if word == 'not-applicable' else word:<10}", _STYLES.get(word, ""))
 
 
 @dataclass

@@ -45,6 +45,7 @@ class Vigil:
         self._notifier: Notifier | None = None
         self._doomed = False
         self._inherited: list[str] = []
+        self._misnamed: str | None = None
 
     @property
     def rows(self) -> int:
@@ -150,7 +151,10 @@ class Vigil:
             for signal in auditor.finish():
                 if auditor.rows:  # else the report says so, as an error
                     self._act(signal)
-            self._last_words = auditor.findings() if auditor.rows else self._last_words
+            if auditor.rows:
+                self._last_words = auditor.findings()
+            else:
+                self._misnamed = auditor.intake.misnamed()
             self._earlier_rows, self._auditor = self.rows, None
 
     @contextmanager
@@ -208,7 +212,7 @@ class Vigil:
                 Finding(type="model", status="error", message=f"the model {ending.failure}")
             )
         if not self.rows:
-            hint = (
+            hint = self._misnamed or (
                 "name its file with `--file`, or describe its lines with `watch.pattern`"
                 if self._stream.source is None
                 else "check the path; for a log of no known form, give `watch.pattern`"

@@ -89,11 +89,11 @@ class Wanted:
     """The columns that will be judged. They tell a header from other lines of words."""
 
     def __init__(self, names: Iterable[str], *, totals: bool = False) -> None:
-        self._names, self._totals = tuple(names), totals
+        self.names, self._totals = tuple(names), totals
 
     def __contains__(self, column: Column) -> bool:
         guessed = self._totals and total_in(column) is not None
-        return guessed or any(find((column,), name) for name in self._names)
+        return guessed or any(find((column,), name) for name in self.names)
 
     def knows(self, column: Column) -> bool:
         """Whether it is wanted, or tells the step or the time."""

@@ -1,6 +1,7 @@
 """Logs of ``name = value`` lines, where a name may be a label of several words."""
 
 import re
+from collections.abc import Iterator
 
 from weatherproof.actors.critics.telemetry.cells import COMMENT, split, value_of
 from weatherproof.actors.critics.telemetry.columns import (
@@ -12,6 +13,7 @@ from weatherproof.actors.critics.telemetry.columns import (
     titled,
 )
 from weatherproof.actors.critics.telemetry.header import Line
+from weatherproof.actors.critics.telemetry.lines import split_rank
 from weatherproof.actors.critics.telemetry.numbers import to_number
 from weatherproof.actors.critics.telemetry.records import LONGEST_SEARCHED, Records
 from weatherproof.actors.critics.telemetry.rows import Output
@@ -92,7 +94,8 @@ class Pairs(Records):
         for column, cell in cells.items():
             if cell.lstrip("+-").lower() == "nan":
                 cause = f"{column.name} is NaN, on a line that is no row"
-                self._out.malformed(line.number, cause, line.text)
+                hint = "to make that a failure, give it a bound under `watch.bounds`"
+                self._out.malformed(line.number, cause, line.text, hint)
             elif _LIKE_A_NUMBER.match(cell) and column in self._wanted:
                 cause = f"`{cell[:40]}` is not a number, for {column.name}"
                 self._out.malformed(line.number, cause, line.text)
@@ -112,6 +115,17 @@ def pair_cells(text: str, wanted: Wanted) -> dict[Column, str]:
     """None but on a line with a known name: `limit = inf` in a model's settings is no failure."""
     cells = _pairs(text, wanted) or _unsigned(text, wanted)
     return cells if _any_known(cells, wanted) else {}
+
+
+def labels_in(text: str) -> Iterator[str]:
+    """What could be declared, to have a value on this line read."""
+    text, start = split_rank(text[:LONGEST_SEARCHED])[1], 0
+    for match in _SIGNED.finditer(text):
+        if to_number(_plain(match[1])) is not None:
+            yield titled(_label(text[start : match.start()])).name
+        start = match.end()
+    if not start and (pair := _alone(text)):
+        yield titled(pair[0]).name
 
 
 def _any_known(cells: dict[Column, str], wanted: Wanted) -> bool:
@@ -147,18 +161,19 @@ def _label(text: str) -> str:
 
 
 def _unsigned(text: str, wanted: Wanted) -> dict[Column, str]:
-    """`Total mass .... 1.5 kg`: a whole line of a known name, a number, and perhaps a unit."""
-    if COMMENT.match(text) or len(text) > LONGEST_SEARCHED:
-        return {}
-    words = text.split()
+    pair = _alone(text)
+    return {titled(pair[0]): pair[1]} if pair and wanted.knows(titled(pair[0])) else {}
+
+
+def _alone(text: str) -> tuple[str, str] | None:
+    """`Total mass .... 1.5 kg`: a whole line of a label, a number, and perhaps a unit."""
+    words = text.split() if len(text) <= _LONGEST_LABEL * 2 else []
     for after in (1, 2):
         label = " ".join(words[:-after]).rstrip(" .")
         if label[:1].isalpha() and to_number(words[-after]) is not None:
             is_whole = after == 1 or words[-1].lstrip("([")[:1].isalpha()
-            return (
-                {titled(label): words[-after]} if is_whole and wanted.knows(titled(label)) else {}
-            )
-    return {}
+            return (label, words[-after]) if is_whole else None
+    return None
 
 
 def _plain(cell: str) -> str:

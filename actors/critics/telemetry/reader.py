@@ -12,7 +12,7 @@ from weatherproof.actors.critics.telemetry.cells import COMMENT, value_of
 from weatherproof.actors.critics.telemetry.columns import Column, Columns, Wanted, key
 from weatherproof.actors.critics.telemetry.header import Header, Line, could_be_header, find_header
 from weatherproof.actors.critics.telemetry.lines import LONGEST_LINE, Lines, split_rank, to_text
-from weatherproof.actors.critics.telemetry.pairs import Pairs, pair_cells
+from weatherproof.actors.critics.telemetry.pairs import Pairs, labels_in, pair_cells
 from weatherproof.actors.critics.telemetry.pattern import Patterned
 from weatherproof.actors.critics.telemetry.records import (
     JsonLines,
@@ -54,10 +54,18 @@ class Reader:
         self._number = 0
         self._others: deque[tuple[int | None, Line]] = deque(maxlen=_REMEMBERED)
         """The lines since the last row, each with its rank."""
+        self._unread: deque[Line] = deque(maxlen=_REMEMBERED)
+        """The latest lines that gave no value."""
         self._settled = pattern is not None
         """A form that has shown no wanted column gives way to one that does."""
         self._pairs: dict[tuple[int | None, Columns], tuple[int, bool]] = {}
         """Each set of names: its first line, and whether it has come again."""
+
+    def unread_labels(self) -> set[str]:
+        """The names of values that were passed over, as none of them is wanted."""
+        if self.form is not None and not isinstance(self.form, Pairs):
+            return set()
+        return {label for line in self._unread for label in labels_in(line.text) if label}
 
     def feed(self, data: bytes) -> Iterator[Rows | Malformed]:
         return self._blocks(self._lines.feed(data), iter(()))
@@ -139,13 +147,17 @@ class Reader:
         elif isinstance(self.form, Table) and self._others:
             self._follow_new_header(self.form.header, line)
         if self.form is None or rank != self.rank:
-            self._others.append((rank, line))
+            self._pass_over(rank, line)
         elif not ended:
             self.unended = None if self.form.read_unended(line) else line.number
         elif self.form.read(line):
             self._others.clear()
         else:
-            self._others.append((rank, line))
+            self._pass_over(rank, line)
+
+    def _pass_over(self, rank: int | None, line: Line) -> None:
+        self._others.append((rank, line))
+        self._unread.append(line)
 
     def _recognise(self, rank: int | None, line: Line) -> None:
         wanted, out, mixed = self._wanted, self.out, self._mixed

@@ -38,6 +38,7 @@ class Malformed(NamedTuple):
     line: int | None
     cause: str
     text: str = ""
+    hint: str | None = None
 
 
 class Output:
@@ -65,9 +66,11 @@ class Output:
         lines = np.arange(line, line + count) if line else np.zeros(count, np.int64)
         self._add(columns, values, np.broadcast_to(lines, values.shape))
 
-    def malformed(self, line: int | None, cause: str, text: str = "") -> None:
+    def malformed(
+        self, line: int | None, cause: str, text: str = "", hint: str | None = None
+    ) -> None:
         self._close()
-        self._ready.append(Malformed(line, cause, text[:200]))
+        self._ready.append(Malformed(line, cause, text[:200], hint))
 
     def take(self) -> list[Rows | Malformed]:
         self._close()

@@ -1,4 +1,4 @@
-"""A key that is nearly a rule's."""
+"""A key that is nearly a rule's, and a column that is nearly the log's."""
 
 from pathlib import Path
 
@@ -30,6 +30,15 @@ def test_it_is_refused_before_a_run_and_warns_after_one(log, spec, name):
         weatherproof.watch(spec, replay=log)
     found = check(Inputs(read_simspec(spec), log))
     assert found.status == "warn" and name in found.message
+
+
+@pytest.mark.parametrize("step", ["", "step = 1, time = 2\n"])
+@pytest.mark.parametrize("line", [" Total dry mass (kg) : 5\n", " Total dry mass .... 5\n"])
+def test_a_label_that_was_passed_over_is_offered(step, line):
+    (path := Path("model.log")).write_text((step + line) * 3)
+    spec = {"physics": {"conserved": [{"name": "mass", "column": "Total dry mas"}]}}
+    (found,) = weatherproof.watch(spec, replay=path).findings
+    assert "did you mean `Total dry mass`" in found.remediation_hint
 
 
 def test_other_unknown_keys_are_kept(log):
