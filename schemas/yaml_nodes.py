@@ -191,6 +191,9 @@ class _Composer:
         if "escape" in error.problem or "hexdecimal" in error.problem:
             hint = "use single quotes around text that holds a backslash"
         where = self.text.locate(mark.line, mark.column)
+        if (where.text or "").startswith("```"):
+            message, hint = "this is a fence of Markdown, not YAML", "remove it, and its twin"
+            return WeatherproofError("yaml_syntax", message, where, hint)
         if "nesting depth" in error.problem:  # the scanner reads ahead, and may have its own limit
             return _too_deep(where)
         message = f"this is not valid YAML: {error.problem}"

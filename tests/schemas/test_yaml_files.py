@@ -115,3 +115,8 @@ def test_any_text_is_read_or_refused() -> None:
             to_model(parse_yaml(text.split("\n"), "a.yaml"), Hosts, reason="hosts_invalid")
 
     check()
+
+
+def test_a_fence_that_was_pasted_with_the_text_is_named() -> None:
+    with pytest.raises(WeatherproofError, match=r"a\.yaml:1:1: this is a fence of Markdown"):
+        parse_yaml(["```yaml", "a: 1", "```"], "a.yaml")
