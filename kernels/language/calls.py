@@ -43,7 +43,8 @@ def call_with(
             raise SpecError("bad_arguments", f"`{callee.name}`: {error}", _usage(callee)) from None
         return callee.function(scope, *args, **keywords)
     if not isinstance(callee, Closure):
-        raise expected("a function", callee)
+        hint = "an offset takes square brackets, as in `u[i + 1]`, and a product needs its `*`"
+        raise expected("a function", callee, hint)
     trace = scope.trace
     bound = bind(callee, args, keywords)
     # A function may be entered again with other functions to call, as nested derivatives do.
@@ -84,7 +85,8 @@ def check_signature(arguments: ast.arguments) -> None:
     if arguments.vararg or arguments.kwarg or arguments.kwonlyargs or arguments.posonlyargs:
         raise SpecError("unsupported_syntax", "a function takes plain, named arguments only")
     if arguments.defaults:
-        raise SpecError("unsupported_syntax", "an argument cannot have a default")
+        hint = "pass it at each call, or name a constant at the top level"
+        raise SpecError("unsupported_syntax", "an argument cannot have a default", hint)
     if len({argument.arg for argument in arguments.args}) < len(arguments.args):
         raise SpecError("duplicate_name", "two arguments have the same name")
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
+from weatherproof.kernels.language.syntax import NAME_INSTEAD, unsupported
 from weatherproof.kernels.language.trace import MAX_DEPTH, Trace
 from weatherproof.kernels.language.values import Index, SpecError, Value
 from weatherproof.schemas.errors import Location, WeatherproofError, near_miss
@@ -17,6 +19,8 @@ from weatherproof.schemas.specs import Source
 
 if TYPE_CHECKING:
     from weatherproof.kernels.language.declarations import Declarations
+
+_FORTRAN_EXPONENT = re.compile(r"(?<![\w.])(\d+\.?\d*|\.\d+)[dD][-+]?\d")
 
 
 @lru_cache(maxsize=64)
@@ -59,6 +63,8 @@ def parse(source: Source) -> ast.Module:
     except SyntaxError as error:
         where = locate(source, error.lineno or 1, max((error.offset or 1) - 1, 0))
         hint = 'formal text is written as Python is, with units in quotes: `2 * "m"`'
+        if _FORTRAN_EXPONENT.search(error.text or ""):
+            hint = "an exponent is written with `e`, as in `1e-6`; the target sets the precision"
         raise WeatherproofError("syntax_error", error.msg, where, hint) from None
     except (RecursionError, MemoryError):
         message = "this text is nested too deeply to read"
@@ -82,6 +88,9 @@ def _screen(source: Source, module: ast.Module) -> None:
             case ast.Constant(value=str(text)) if text.encode(errors="ignore").decode() != text:
                 where = _locate_node(source, node)
                 raise WeatherproofError("syntax_error", "this text is not valid Unicode", where)
+            case ast.BinOp(op=ast.BitXor()):  # it binds loosely, so its operands would fail first
+                error, where = unsupported(node.op), _locate_node(source, node)
+                raise WeatherproofError(error.reason, error.message, where, error.hint)
         pending += [(child, depth + 1) for child in ast.iter_child_nodes(node)]
 
 
@@ -146,7 +155,12 @@ class Scope:
         if name in known:
             hint = f"name something in it, as in `{name}.u`"
             raise SpecError("type_mismatch", f"`{name}` is a spec or a case, not a value", hint)
-        raise SpecError("unknown_name", f"`{name}` is not defined", near_miss(name, known))
+        hint = (
+            NAME_INSTEAD.get(name)
+            or near_miss(name, known)
+            or "define it above, or list the spec that defines it in deps.yaml"
+        )
+        raise SpecError("unknown_name", f"`{name}` is not defined", hint)
 
     def locate(self, node: ast.expr | ast.stmt) -> Location:
         return _locate_node(self.source, node)

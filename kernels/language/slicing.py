@@ -71,6 +71,8 @@ def cut(
     for position in sorted(inside & trace.root.host_work.keys()):
         what, where = trace.root.host_work[position]
         hint = "it serves in set-up and tests; a static field may be named at the top level"
+        if what == "`roll`":
+            hint = "it serves in set-up and tests; reach a neighbour with `[i + 1]`"
         raise WeatherproofError("host_only", f"a kernel cannot use {what}", where, hint)
 
     names = {*CLOCK, *kernel.arguments}

@@ -22,6 +22,26 @@ _INSTEAD: dict[type[ast.AST], str] = {
     ast.Subscript: "values never change; use `where` to build a field from parts",
 }
 
+_HABITS = {
+    "np numpy math": "functions have no prefix, as in `sqrt(u)`, and work on whole fields",
+    "maximum fmax maxval amax": "write `max(a, b)` at each point, or `max(u)` over a field",
+    "minimum fmin minval amin": "write `min(a, b)` at each point, or `min(u)` over a field",
+    "sign copysign": "write `where(a < 0, -1, 1)`",
+    "clip": "write `min(max(u, low), high)`",
+    "merge": "write `where(condition, a, b)`",
+    "pow power": "a power is written `**`",
+    "mod modulo": "write `a % b`",
+    "dot dot_product": "write `sum(v * w)`",
+    "enumerate": "write `zip(range(len(v)), v)`",
+    "cshift eoshift": "reach a neighbour with `[i + 1]`",
+    "zeros zeros_like": "a plain `0` fits any field",
+    "outflow open neumann dirichlet reflective reflecting wall": (
+        "a boundary is `periodic`, `even`, `odd`, `fixed(value)` or `zero_gradient`"
+    ),
+}
+NAME_INSTEAD = {name: hint for names, hint in _HABITS.items() for name in names.split()}
+"""Names that people bring from NumPy, Fortran and textbooks. A spec is free to define them."""
+
 
 def unsupported(node: ast.AST) -> SpecError:
     hint = _INSTEAD.get(type(node), "a spec holds assignments, `def`, `for`, `if` and calls")

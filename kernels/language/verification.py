@@ -47,7 +47,8 @@ def judging_functions(monitors: Monitors) -> dict[str, Value]:
 
 def _drift(monitors: Monitors, scope: Scope, value: Value, /) -> Value:
     do = partial(operate, scope.trace)
-    total = scope.trace.own(scalar(value))
+    hint = "give it a total: a name from `conserved(...)`, or `integral(u)`"
+    total = scope.trace.own(scalar(value, hint))
     change = do("abs", do("sub", total, elsewhere(scope, total, "start")))
     scale = elsewhere(scope, monitors.scales.get(total.node) or drift_scale(scope, total), "start")
     one = Number(1.0, total.dimension)
@@ -87,10 +88,10 @@ def _regression(scope: Scope, value: Value, /) -> Value:
     return scope.trace.emit(Elsewhere, (number(value),), SCALAR, where="release")
 
 
-def scalar(value: Value) -> Quantity:
+def scalar(value: Value, hint: str = "reduce it with `l2`, `linf`, `min` or `max`") -> Quantity:
     result = number(value)
     if result.place != SCALAR:
-        raise expected("a scalar", result, "reduce it with `l2`, `linf`, `min` or `max`")
+        raise expected("a scalar", result, hint)
     return result
 
 
@@ -112,9 +113,10 @@ def compile_case(scope: Scope, case: CaseSource) -> Case:
     for name, source in (recorded | case.values).items():
         if name not in variables:
             message = f"`{name}` is not a parameter of `{scope.spec_id}`"
-            raise WeatherproofError(
-                "unknown_name", message, source.location, near_miss(name, variables)
-            )
+            hint = near_miss(name, variables)
+            if any(name in outer.names for outer in scope.chain() if outer.parent):
+                hint = f'a case can set only a name with a type, as in `{name}: Real["m"] = ...`'
+            raise WeatherproofError("unknown_name", message, source.location, hint)
         annotation = variables[name].annotation
         if annotation.choices:
             word = source.code.strip().strip("\"'")
