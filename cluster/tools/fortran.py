@@ -37,7 +37,7 @@ async def find_fortran(search: Search) -> Compiler | None:
         "gfortran",
         ours_first=[_private_prefix() / "bin"],  # it is there because the system's would not do
         ours_last=[Path(sys.prefix, "bin")],
-        remedy=f"run `{_install_line()}`",
+        remedy=_local_remedy(),
     )
     if not paths:
         return None
@@ -68,7 +68,7 @@ async def find_fortran(search: Search) -> Compiler | None:
 def require_fortran(fingerprint: Fingerprint, *, local: bool = True) -> Compiler:
     compiler, site = fingerprint.fortran, fingerprint.site
     if compiler is None:
-        hint = f"run `{_install_line()}`" if local else _REMOTE_REMEDY
+        hint = _local_remedy() if local else _REMOTE_REMEDY
         raise WeatherproofError("compiler_missing", f"site `{site}` has no gfortran", hint=hint)
     if not _is_supported(compiler):
         known = ", ".join(
@@ -94,9 +94,16 @@ def _conda_line() -> str:
     return f"{conda} create -y -p {prefix} --override-channels -c conda-forge gfortran"
 
 
-def _install_line() -> str:
+def _local_remedy() -> str:
     installer = next(filter(shutil.which, _INSTALLERS), None)
-    needs_sudo = os.geteuid() != 0
-    if installer is None or (needs_sudo and any(map(shutil.which, _CONDAS))):
-        return _conda_line()
-    return "sudo " * needs_sudo + _INSTALLERS[installer]
+    if installer and os.geteuid() == 0:
+        return f"run `{_INSTALLERS[installer]}`"
+    if any(map(shutil.which, _CONDAS)):
+        return f"run `{_conda_line()}`"
+    unprivileged = (
+        "load a module that has one (often `module load gcc`), "
+        f"or get micromamba and run `{_conda_line()}`"
+    )
+    if installer is None:
+        return unprivileged
+    return f"run `sudo {_INSTALLERS[installer]}`; with no sudo, {unprivileged}"

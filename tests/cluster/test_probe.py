@@ -57,6 +57,14 @@ def test_no_compiler_is_an_error_only_where_one_is_needed(bare_machine):
         probe_with(fortran="gfortran-99")
 
 
+def test_a_user_who_may_have_no_sudo_is_told_another_way(bare_machine, tmp_path, monkeypatch):
+    fingerprint = probe_with()
+    compiler_at(tmp_path / "apt-get", "exit 1")
+    monkeypatch.setattr(os, "geteuid", lambda: 1000)
+    with pytest.raises(WeatherproofError, match=r"sudo apt-get.*module load.*micromamba create"):
+        require_fortran(fingerprint)
+
+
 def test_a_compiler_under_the_virtual_environment_needs_no_path(gfortran, bare_machine, tmp_path):
     private = compiler_at(tmp_path / "gfortran/bin/gfortran", f"exec '{gfortran.command}' \"$@\"")
     assert require_fortran(probe_with()).command == private
