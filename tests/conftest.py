@@ -5,6 +5,8 @@ import os
 import re
 import signal
 import sys
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -37,6 +39,17 @@ def pytest_configure(config):
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin, in every process
     # A shell makes a background job ignore Ctrl-C, and the commands under test would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    _expose_private_gfortran(config)
+
+
+def _expose_private_gfortran(config):
+    """Tests call gfortran by name, and set-up may have put it off the PATH, beside another gcc."""
+    private = Path(sys.prefix, "gfortran/bin/gfortran")
+    if private.exists() and not hasattr(config, "workerinput"):  # a worker inherits the PATH
+        folder = tempfile.TemporaryDirectory(prefix="gfortran-")
+        config.add_cleanup(folder.cleanup)
+        Path(folder.name, "gfortran").symlink_to(private)
+        os.environ["PATH"] = f"{folder.name}:{os.environ['PATH']}"
 
 
 @pytest.hookimpl(trylast=True)
