@@ -56,8 +56,9 @@ class Formulas:
             if variable.choices:
                 numbered = (f"{n} for `{choice}`" for n, choice in enumerate(variable.choices))
                 return f"a choice: {', '.join(numbered)}"
-            kind = "the start state" if variable.kind == "state" else "a parameter"
-            return f"{kind}; by default `{self._operand(variable.default, 0, bare=True)}`"
+            kind = "the start state of" if variable.kind == "state" else "the parameter"
+            default = self._operand(variable.default, 0, bare=True)
+            return f"{kind} `{variable.name}`; by default `{default}`"  # Fortran may rename it
         return self._axes.get(position) or f"`{self._formula(position, 0)}`"
 
     def is_eps(self, position: int) -> bool:

@@ -119,7 +119,7 @@ def test_an_adaptive_problem_in_float32_with_awkward_names(empty):
     header, readme = ((release / name).read_text() for name in ("include/decay.h", "README.md"))
     assert "typedef float decay_real;" in header and "eps [1], which is 1.19209" in header
     assert "eps=" not in readme and "were not run: `finely`" in readme
-    assert "- `status >= 0`\n- `θ > 0`" in readme
+    assert "- `status >= 0`\n- `θ > 0`" in readme and "the parameter `status`; by" in readme
     build = "gfortran $(sh flags.sh) -std=f2018 src/kernel.f90 src/wp_decay.f90 example/example.f90"
     said = Modeller(empty.root).run(f"{build}; ./a.out", release)
     assert said == "theta differs by 0.00E+00\nThe answer is right.\n"
