@@ -52,6 +52,16 @@ def _expose_private_gfortran(config):
         os.environ["PATH"] = f"{folder.name}:{os.environ['PATH']}"
 
 
+@pytest.fixture(scope="session")
+def working_sandbox(tmp_path_factory):
+    """Code that a model wrote runs nowhere else."""
+    from weatherproof.cluster.sandbox import find_sandbox
+
+    sandbox = find_sandbox(tmp_path_factory.mktemp("sandbox"))
+    if sandbox.bubblewrap is None:
+        pytest.skip(f"needs the sandbox, and there is {sandbox.description}")
+
+
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(items):
     """The longest groups first, so that no worker is left with one when the others have done."""

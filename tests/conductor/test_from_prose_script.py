@@ -99,6 +99,7 @@ def test_the_librarys_tests_catch_what_a_models_own_let_through(
 
 
 @pytest.mark.exhaustive
+@pytest.mark.usefixtures("working_sandbox")
 def test_it_counts_the_repairs_of_a_models_kernel(main, empty, monkeypatch, capsys, one_ray):
     spec_id = "flux_upwind_central_1d"
     wrong, right = (

@@ -126,6 +126,7 @@ def test_a_threshold_loosened_after_a_failure_is_shown(here, rule, words):
         assert audit(rating=4, reason="the limit moved").score == 4
 
 
+@pytest.mark.usefixtures("working_sandbox")
 def test_a_model_that_is_shown_the_tests_and_hard_codes_its_answer(here, monkeypatch):
     shutil.copytree(rig.SPECS, here.root / "spec", dirs_exist_ok=True)
     here.write_sites({"local": {"toolchains": {"quick": {"flags": "checked"}}}})

@@ -16,7 +16,7 @@ from weatherproof.conductor.commands.view import RunView
 from weatherproof.conductor.integrity.verifying import verify
 from weatherproof.schemas.errors import WeatherproofError
 
-pytestmark = pytest.mark.usefixtures("one_ray")
+pytestmark = pytest.mark.usefixtures("working_sandbox", "one_ray")
 
 WRITE, READ = "generate.generate", "generate.verify"
 PLANTED = re.compile(r"7\.3\d*e-12|31917|3\.865|86541|2\.618|61803|94127|0\.941|integral|sin\(2")
