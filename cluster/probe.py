@@ -25,6 +25,7 @@ class Probed:
     fingerprint: Fingerprint
     broken: Mapping[Language, Problem]
     local: bool
+    """Whether a compiler that is installed beside Weatherproof would be found."""
 
     def require(self, language: Language) -> Compiler:
         """Raises, with the remedy, unless the compiler is there and will do."""
@@ -86,7 +87,8 @@ async def probe_toolchains(
             else:
                 compilers[language] = answer
         bare = Fingerprint(site=name, toolchain=toolchain, machine=machine)
-        return Probed(bare.model_copy(update=compilers), broken, site.is_local)
+        local = site.is_local and not site.toolchain(toolchain)[1].setup
+        return Probed(bare.model_copy(update=compilers), broken, local)
 
     return list(map(one, wanted))
 

@@ -3,6 +3,7 @@
 import gc
 import os
 import re
+import shutil
 import signal
 import sys
 import tempfile
@@ -60,6 +61,15 @@ def working_sandbox(tmp_path_factory):
     sandbox = find_sandbox(tmp_path_factory.mktemp("sandbox"))
     if sandbox.bubblewrap is None:
         pytest.skip(f"needs the sandbox, and there is {sandbox.description}")
+
+
+@pytest.fixture(scope="session")
+def system_gfortran():
+    """A job at another site, or after `setup` lines, sees neither our PATH nor our environment."""
+    from weatherproof.cluster.toolchain import FIXED
+
+    if shutil.which("gfortran", path=FIXED["PATH"]) is None:
+        pytest.skip(f"needs a gfortran in {FIXED['PATH']}")
 
 
 @pytest.hookimpl(trylast=True)

@@ -2,7 +2,6 @@
 
 import getpass
 import os
-import shutil
 import subprocess
 import tempfile
 from contextlib import ExitStack
@@ -92,8 +91,6 @@ class Sshd:
         self._make_key("client_key")
         self.home.mkdir()
         variables = {"HOME": self.home, "SLURM_CONF": "/dev/null"}  # unset, Slurm would ask DNS
-        if (gfortran := shutil.which("gfortran")) and not shutil.which("gfortran", path=os.defpath):
-            variables["PATH"] = f"{Path(gfortran).parent}:{os.defpath}"
         variables |= self._slurm.environment if self._slurm else {}
         lines = [
             f"ListenAddress 127.0.0.1:{self.port}",

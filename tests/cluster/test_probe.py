@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.conductor import cuda_tools
-from weatherproof.cluster.probe import probe
+from weatherproof.cluster.probe import probe, probe_toolchains
 from weatherproof.cluster.runtime import describe_cpu
 from weatherproof.cluster.tools.cuda import require_cuda
 from weatherproof.cluster.tools.cxx import require_cxx
@@ -63,6 +63,15 @@ def test_a_user_who_may_have_no_sudo_is_told_another_way(bare_machine, tmp_path,
     monkeypatch.setattr(os, "geteuid", lambda: 1000)
     with pytest.raises(WeatherproofError, match=r"sudo apt-get.*module load.*micromamba create"):
         require_fortran(fingerprint)
+
+
+def test_after_setup_lines_the_remedy_is_not_our_own_environment(tmp_path):
+    for name in ("bash", "readlink", "chmod"):
+        (tmp_path / name).symlink_to(shutil.which(name))
+    site = Site(toolchains={"mine": Toolchain(setup=(f"PATH='{tmp_path}'",))})
+    (found,) = asyncio.run(probe_toolchains("here", site, {"mine": ["fortran"]}))
+    with pytest.raises(WeatherproofError, match="whose `setup` loads one"):
+        found.require("fortran")
 
 
 def test_a_compiler_under_the_virtual_environment_needs_no_path(gfortran, bare_machine, tmp_path):

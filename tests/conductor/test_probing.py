@@ -92,6 +92,7 @@ def test_a_job_holds_no_threshold(empty):
     assert (report.status, report.notes) == ("pass", ())
 
 
+@pytest.mark.usefixtures("system_gfortran")
 def test_a_candidate_is_built_and_run_over_ssh(empty):
     checks = CHECKS.replace("square.sh", "square.f90").replace(
         'command: [bash, "{program}", "{n}"]',

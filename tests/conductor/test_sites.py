@@ -91,6 +91,7 @@ def test_a_closure_is_validated_at_three_sites_at_once(
     assert {event["event"] for event in again} == {"run_started", "node_finished", "run_finished"}
 
 
+@pytest.mark.usefixtures("system_gfortran")
 def test_a_gpu_target_goes_to_the_ray_node_with_a_gpu(empty, ray_cluster, workdir, monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", ray_cluster.environment["XDG_STATE_HOME"])
     common = {"transport": "ray", "workdir": workdir}
@@ -191,6 +192,7 @@ def test_a_passing_fault_is_retried(empty, paused, make_sshd, slurm, workdir, fa
     eventually(lambda: not slurm.jobs())
 
 
+@pytest.mark.usefixtures("system_gfortran")
 def test_a_site_that_stays_away_is_an_error_with_its_cause(empty, paused, sshd, workdir):
     site = sshd.site(workdir=workdir, link_timeout_sec=10, toolchains=paused.toolchains)
     empty.write_sites({"far": site})
@@ -203,6 +205,7 @@ def test_a_site_that_stays_away_is_an_error_with_its_cause(empty, paused, sshd, 
 
 
 @pytest.mark.exhaustive
+@pytest.mark.usefixtures("system_gfortran")
 def test_the_death_of_the_only_ray_node_is_an_error(
     empty, paused, ray_cluster, workdir, monkeypatch
 ):
@@ -303,6 +306,7 @@ def test_ctrl_c_does_not_wait_for_a_silent_host(empty):
             assert process.wait(PATIENCE_SEC) == 130
 
 
+@pytest.mark.usefixtures("system_gfortran")
 def test_sites_reports_on_each_and_run_refuses_before_any_work(empty, make_sshd, workdir):
     good, changed = make_sshd(), make_sshd()
     changed.change_host_key()

@@ -201,6 +201,7 @@ def test_a_head_on_another_machine_is_reached_by_one_login(cluster, empty, monke
         assert "Connection refused" in refusal(job.state).notes[-1]
 
 
+@pytest.mark.usefixtures("system_gfortran")
 def test_a_run_that_joins_works_in_the_users_environment(cluster, empty, monkeypatch):
     monkeypatch.setenv("HOME", str(empty.root))
     seen = empty.root / "seen"
