@@ -30,8 +30,7 @@ def _bounds(inputs: Inputs) -> Finding:
     auditor = Auditor(document, str(inputs.telemetry))
     auditor.read(inputs.telemetry)
     found = [finding for finding in auditor.findings() if finding.type != "conservation"]
-    found.sort(key=lambda finding: (_ORDER.index(finding.status), finding.details.get("row", 0)))
-    gravest = found[0]
+    gravest = min(found, key=lambda finding: _ORDER.index(finding.status))
     alike = "; ".join(finding.message for finding in found if finding.status == gravest.status)
     return gravest.model_copy(update={"type": "bounds", "message": alike})
 

@@ -1,7 +1,7 @@
 """The eight checks by name, and the two phases in which they run."""
 
 import traceback
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from importlib import import_module
 from typing import Literal
@@ -88,19 +88,19 @@ def run_phase(
 
     With no ``phase``, both run. Checks of the user's ``own`` belong to the first.
     """
-    pre, idle = PRE | dict(own or {}), _idle(inputs)
+    pre = PRE | dict(own or {})
     found = {finding.type: finding for finding in earlier if not is_deferred(finding)}
     if phase != "post":
         found = {name: finding for name, finding in found.items() if finding.status != "pending"}
-        found |= {name: idle.get(name) or run_check(name, inputs, pre) for name in pre}
+        found |= {finding.type: finding for finding in _before_render(inputs, pre)}
     failed = [name for name, f in found.items() if name not in POST and f.status == "fail"]
     if failed:
         reason = f"not run, since {' and '.join(failed)} failed"
-        found |= {name: idle.get(name) or pending(name, reason) for name in POST}
+        found |= {name: pending(name, reason) for name in POST}
     elif phase != "pre":
         inputs = _with_measurements(inputs, found.get("claim-match"))
         for name in POST:
-            found[name] = idle.get(name) or run_check(name, inputs)
+            found[name] = run_check(name, inputs)
             if name == "multimodal-triangulation":
                 inputs = _verified(inputs, found[name])
     order = dict.fromkeys([*pre, *POST, *found])
@@ -116,26 +116,15 @@ def _deferred(name: str) -> Finding:
     return waiting.model_copy(update={"details": {"deferred": True}})
 
 
-def _idle(inputs: Inputs) -> dict[str, Finding]:
-    """A SimSpec that only guards a run lacks nothing by saying nothing of the other checks."""
+def _before_render(inputs: Inputs, checks: Mapping[str, Check]) -> Iterator[Finding]:
     spec = inputs.document.spec
-    given, physics = spec.model_fields_set, spec.physics
-    if "paper" in given or not ("watch" in given or physics.conserved):
-        return {}
-    asked = {
-        "units": physics.constants or physics.governing_equations or spec.primitives,
-        "cfl": spec.simulation.model_fields_set - {"time"},  # a step alone serves the telemetry
-        "conservation": True,
-        "figure-diff": inputs.render,
-        "multimodal-triangulation": inputs.measured,
-        "narration-bijection": "narration" in given,
-    }
-    message = "the SimSpec only guards a run"
-    return {
-        name: Finding(type=name, status="not-applicable", message=message)
-        for name in CHECKS
-        if not asked.get(name)
-    }
+    given = spec.model_fields_set
+    only_guards = ("watch" in given or spec.physics.conserved) and "paper" not in given
+    for name in checks:
+        if name == "eligibility" and only_guards:
+            yield pending(name, "the SimSpec guards a run, and describes no paper to reproduce")
+        else:
+            yield run_check(name, inputs, checks)
 
 
 def _with_measurements(inputs: Inputs, matched: Finding | None) -> Inputs:
