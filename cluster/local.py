@@ -18,7 +18,7 @@ from weatherproof.cluster.process_tree import remove_folder
 from weatherproof.cluster.runtime import Node, Runtime, describe_cpu, folder_trouble
 from weatherproof.cluster.sandbox import find_sandbox
 from weatherproof.cluster.tools import gpu
-from weatherproof.cluster.watchdog import WatchedFolder
+from weatherproof.cluster.watchdog import WatchedFolder, is_full
 from weatherproof.schemas.capacity import usable_cores
 from weatherproof.schemas.jobs import Gpu, Machine
 from weatherproof.schemas.sites import Site
@@ -88,7 +88,7 @@ class LocalRuntime(Runtime):
 
         def run() -> Outcome:
             outcome = run_command(argv, folder, environment, limits, cancellation)
-            if not outcome.interruption and _is_full(folder):  # a file may have been cut short
+            if not outcome.interruption and is_full(folder):  # a file may have been cut short
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
             return outcome
 
@@ -153,8 +153,3 @@ def _read_inside(folder: Path, name: str, offset: int) -> bytes | None:
             return file.read()
     except (FileNotFoundError, NotADirectoryError):
         return None
-
-
-def _is_full(folder: Path) -> bool:
-    disk = os.statvfs(folder)
-    return disk.f_blocks > 0 and (disk.f_bfree if os.geteuid() == 0 else disk.f_bavail) == 0

@@ -74,3 +74,8 @@ def require_dead(survivors: list[int]) -> None:
             f"processes {', '.join(map(str, survivors))} are still there after SIGKILL",
             hint="they are stuck in the kernel, usually on a file system that does not answer",
         )
+
+
+def is_full(folder: Path) -> bool:
+    disk = os.statvfs(folder)
+    return disk.f_blocks > 0 and (disk.f_bfree if os.geteuid() == 0 else disk.f_bavail) == 0

@@ -14,7 +14,7 @@ from typing import Any
 
 from weatherproof.cluster.engine.settings import driver_options, patch
 from weatherproof.cluster.process_tree import mark
-from weatherproof.cluster.watchdog import WatchedFolder
+from weatherproof.cluster.watchdog import WatchedFolder, is_full
 from weatherproof.schemas.errors import WeatherproofError
 
 _CONFIG = {
@@ -146,7 +146,7 @@ def _raylet(command: Sequence[str], workers: int, closed_port: int, dashboard: b
             else stand_in(-1, "metrics_agent", "metrics_export", "dashboard_agent_listen")
         ),
         "--runtime_env_agent_command": stand_in(closed_port, "runtime_env_agent"),
-        "--num_prestart_python_workers": workers,
+        "--num_prestart_python_workers": 0,  # we would wait for ever on one that died starting
         "--maximum_startup_concurrency": max(workers, 1),
     }
     kept = [word for word in command if word.partition("=")[0] not in changes]
@@ -177,6 +177,9 @@ def short_temporary_folder() -> Path:
 def explain(error: BaseException, folder: Path | None = None) -> WeatherproofError:
     if isinstance(error, WeatherproofError):
         return error
+    if folder and is_full(folder):
+        message = f"Ray did not start: the disk of the temporary folder {folder.parent} is full"
+        return WeatherproofError("ray_start_failed", message, hint="free some room, or set TMPDIR")
     logs = [*folder.glob("*.log"), *folder.glob("session_2*/logs/*.err")] if folder else []
     return WeatherproofError(
         "ray_start_failed",

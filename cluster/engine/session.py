@@ -50,7 +50,7 @@ class _Wish:
 class Engine:
     """A claim on this process's one Ray, which runs until the last claim is given up.
 
-    ``workers`` are started ahead, so that as many actors need not wait for one. An embedded Ray
+    ``workers`` may start side by side, so that as many actors need not take turns. An embedded Ray
     has no agent for ``runtime_env``: give none to an actor.
     """
 

@@ -55,6 +55,7 @@ async def use_twice():
         import ray
 
         assert caught_by_handlers() == before[1]
+        assert not ray._private.state.workers().keys() - {ray.get_runtime_context().get_worker_id()}
         assert Path(await holder().ask.remote()).is_file()
         guest = Engine(cpus=1)
         await guest.start()
