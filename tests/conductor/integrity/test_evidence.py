@@ -16,7 +16,7 @@ from weatherproof.conductor.integrity.notes import audit, learn
 from weatherproof.conductor.integrity.pruning import gc
 from weatherproof.conductor.integrity.reading import read_notes, read_run
 from weatherproof.conductor.integrity.verifying import verify
-from weatherproof.conductor.judging import requirements
+from weatherproof.conductor.judging import evaluating, requirements
 from weatherproof.conductor.phases import validating
 from weatherproof.conductor.report.publishing import report
 from weatherproof.conductor.simulating import simulate
@@ -282,7 +282,7 @@ def test_a_run_does_not_reuse_an_edited_verdict(here):
 def test_a_false_verdict_under_sound_hashes_is_found_by_judging_again(here, monkeypatch):
     write(here.root, "max(u) <= 1")
     with monkeypatch.context() as patch:
-        patch.setitem(requirements.HOLDS, "<=", lambda *_: True)
+        patch.setitem(evaluating.HOLDS, "<=", lambda *_: True)
         assert here.run("decay", **ALONE).result.status == "pass"
     monkeypatch.setattr(verifying, "host_id", lambda: "another")  # which excuses only rounding
     (fault,) = faults()
@@ -293,7 +293,7 @@ def test_a_false_figure_under_sound_hashes_is_found_too(here, monkeypatch):
     write(here.root, "max(u) <= 1.95")
     figures = iter([0.25, 0.5])
     with monkeypatch.context() as patch:
-        patch.setattr(requirements, "_deciding_values", lambda end, _: ([next(figures), 1.95], {}))
+        patch.setattr(evaluating, "_deciding_values", lambda end, _: ([next(figures), 1.95], {}))
         assert here.run("decay", **ALONE).result.status == "pass"
     assert "for `fades` it has 0.25 against 1.95, and the evidence gives 1.7" in faults()[0]
     monkeypatch.setattr(verifying, "host_id", lambda: "another")
@@ -303,7 +303,7 @@ def test_a_false_figure_under_sound_hashes_is_found_too(here, monkeypatch):
 def test_a_tie_that_another_machine_rounds_the_other_way_is_no_fault(here, monkeypatch):
     write(here.root, "max(u) <= max(u) + 1e-15")
     assert here.run("decay", **ALONE).result.status == "pass"
-    monkeypatch.setitem(requirements.HOLDS, "<=", lambda *_: False)
+    monkeypatch.setitem(evaluating.HOLDS, "<=", lambda *_: False)
     assert "it says pass for `fades`, and the evidence says fail" in faults()[0]
     monkeypatch.setattr(verifying, "host_id", lambda: "another")
     assert verify().status == "warn" and "another machine" in verify().findings[0].message
@@ -312,7 +312,7 @@ def test_a_tie_that_another_machine_rounds_the_other_way_is_no_fault(here, monke
 def test_what_a_later_release_judges_otherwise_is_no_fault_of_the_record(here, monkeypatch):
     monkeypatch.setattr(verifying, "code_id", lambda _: "later")
     assert verify().status == "pass"
-    monkeypatch.setitem(requirements.HOLDS, "<=", lambda *_: False)
+    monkeypatch.setitem(evaluating.HOLDS, "<=", lambda *_: False)
     assert verify().status == "warn" and "other code judged it" in verify().findings[0].message
     monkeypatch.setattr(requirements, "judge", None)
     assert verify().status == "warn" and "cannot be judged again" in verify().findings[0].message
