@@ -123,4 +123,4 @@ def test_a_costly_arm_is_skipped_or_taken_in_every_stage(forced, tmp_path):
     result = "sqrt(abs(stage))[j + 1] + sqrt(abs(stage))[i - 1] + root + push"
     scheme = compiled(tmp_path, problem(lines, result, [f'forced: Real["1"] = {forced}']))
     built, _ = agree(scheme, tmp_path, store_above=1, strip=3, band=2)
-    assert built.source["kernel.f90"].count(b"      else\n        !$omp simd") == 2
+    assert built.source["kernel.f90"].count(b"      if (holds) then\n        !$omp simd") == 2
