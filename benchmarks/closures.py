@@ -83,7 +83,7 @@ def busy(_):
     yield "an actor's own memory (MiB)", sizes, None, None
     yield "to record one event (ms)", [_recording([event for event, _ in heard])], None, None
 
-    edited = dependencies[dependencies["top"][0]][0]
+    edited = list(dependencies)[nodes // 2]
     path = Path("busy", edited, "controlled_spec.md")
     path.write_text(path.read_text().replace("return u + ", "return 0 * u + u + "))
     ends = (event for event, _ in _run("busy")[0] if event.event == "node_finished")

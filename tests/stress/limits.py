@@ -296,7 +296,9 @@ def main():
                 os.chdir(folder)
                 reason, message = outcome(attempt)
             usage = resource.getrusage(resource.RUSAGE_SELF)
-            spent = {"cpu_sec": usage.ru_utime + usage.ru_stime, "peak_mb": usage.ru_maxrss >> 10}
+            # ru_maxrss would start from the size of the process that started this one.
+            peak_kib = Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]
+            spent = {"cpu_sec": usage.ru_utime + usage.ru_stime, "peak_mb": int(peak_kib) >> 10}
             print(
                 json.dumps({"row": row, "reason": reason, "message": message} | spent), flush=True
             )
