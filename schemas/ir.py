@@ -4,7 +4,7 @@ A plain integer here is the position of a node in the set-up graph, which the ho
 """
 
 import math
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pydantic import Field
 
@@ -17,6 +17,21 @@ from weatherproof.schemas.specs import Level, Metadata
 
 Relation = Literal["<", "<=", ">", ">=", "==", "!="]
 Check = Literal["guard", "non-finite", "cfl", "bounds", "conservation"]
+
+
+class Declared(NamedTuple):
+    statement: str
+    breach: str
+    """In words that give away no limit."""
+
+
+DECLARED: dict[Check, Declared] = {
+    "cfl": Declared("stability", "the stability number passed its limit"),
+    "bounds": Declared("bounded", "a value passed its bound"),
+    "conservation": Declared("conserved", "a conserved total drifted"),
+}
+"""The checks that a problem asks for by a statement, which gives a limit."""
+MONITOR_STATEMENTS = tuple(one.statement for one in DECLARED.values())
 
 
 class Axis(Model):

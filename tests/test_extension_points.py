@@ -4,14 +4,9 @@ from typing import get_args
 
 from weatherproof.actors.critics.panel import CRITICS
 from weatherproof.cluster.schedulers import SCHEDULERS
-from weatherproof.conductor.integrity.gates import fixed
-from weatherproof.conductor.prose import static
-from weatherproof.conductor.writing import sealing
 from weatherproof.kernels import backend
-from weatherproof.kernels.language import verification
-from weatherproof.kernels.language.modules import LANGUAGE_NAMES
 from weatherproof.schemas import targets
-from weatherproof.schemas.ir import Check
+from weatherproof.schemas.ir import DECLARED, Check
 from weatherproof.schemas.sites import Site
 
 
@@ -20,12 +15,7 @@ def choices(model, key):
 
 
 def test_every_critic_is_known_wherever_it_matters():
-    checks = set(get_args(Check))
-    assert checks == set(CRITICS) == set(verification._DECLARED_BY) == {*sealing._CRITICS, "guard"}
-    declared = checks - {"guard", "non-finite"}
-    assert declared <= set(fixed._WATCHED)
-    statements = {verification._DECLARED_BY[check] for check in declared}
-    assert statements <= LANGUAGE_NAMES & set(static._MONITORS)
+    assert set(get_args(Check)) == set(CRITICS) == {"guard", "non-finite", *DECLARED}
 
 
 def test_every_scheduler_can_be_named():

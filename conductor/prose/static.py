@@ -14,10 +14,10 @@ from weatherproof.kernels.language.scope import locate, parse
 from weatherproof.kernels.reading import read_spec
 from weatherproof.schemas.errors import Location, Problem, WeatherproofError
 from weatherproof.schemas.formal import SchemeDraft, TestsDraft
-from weatherproof.schemas.ir import Scheme
+from weatherproof.schemas.ir import MONITOR_STATEMENTS, Scheme
 from weatherproof.schemas.specs import CaseSource, Pages, Source, Spec, Tests
 
-_MONITORS = ("stability", "bounded", "conserved", "sample")
+_MONITORS = (*MONITOR_STATEMENTS, "sample")
 _NAME = re.compile(r"`[A-Za-z_]\w*`")
 
 

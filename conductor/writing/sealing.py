@@ -12,7 +12,7 @@ from weatherproof.conductor.judging import faults
 from weatherproof.schemas.errors import Location, Problem
 from weatherproof.schemas.findings import Finding
 from weatherproof.schemas.graph import Given
-from weatherproof.schemas.ir import Scheme
+from weatherproof.schemas.ir import DECLARED, Scheme
 from weatherproof.schemas.verdicts import Verdict
 
 Told = tuple[str, str, str]
@@ -20,11 +20,9 @@ Told = tuple[str, str, str]
 
 _MOST = 6
 _COMPARE = "compare the code with the definition, term by term and index by index"
-_CRITICS = {
+_CRITICS: dict[str, str] = {
     "non-finite": "a value was not finite",
-    "cfl": "the stability number passed its limit",
-    "bounds": "a value passed its bound",
-    "conservation": "a conserved total drifted",
+    **{check: one.breach for check, one in DECLARED.items()},
 }
 _PLAIN = {
     "xfail": ("an input that must be refused was not", "check every guard at every point"),

@@ -14,10 +14,11 @@ from weatherproof.kernels.language.trace import Trace
 from weatherproof.kernels.language.values import SpecError, Value
 from weatherproof.schemas.errors import Location, WeatherproofError
 from weatherproof.schemas.graph import AXES, CLOCK
+from weatherproof.schemas.ir import MONITOR_STATEMENTS
 from weatherproof.schemas.specs import Source, Spec
 
 _HOMES = {
-    "a problem's controlled_spec.md": ("integrate", "stability", "bounded", "conserved"),
+    "a problem's controlled_spec.md": ("integrate", *MONITOR_STATEMENTS),
     "a problem's controlled_spec.md, or a component's tests.md": ("axis", "sample"),
     "a component's tests.md": ("apply",),
     "tests.md": ("drift", "order", "each", "cross_target", "regression"),

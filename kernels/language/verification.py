@@ -24,14 +24,15 @@ from weatherproof.kernels.language.values import (
 )
 from weatherproof.schemas.errors import WeatherproofError, near_miss
 from weatherproof.schemas.graph import SCALAR, Elsewhere, Node
-from weatherproof.schemas.ir import Case, Check, Relation, Requirement, Test, Watch
+from weatherproof.schemas.ir import DECLARED, Case, Check, Relation, Requirement, Test, Watch
 from weatherproof.schemas.specs import CaseSource, Source, TestSource
 from weatherproof.schemas.units import DIMENSIONLESS
 
 _DECLARED_BY: dict[Check, str] = {
-    "guard": "require", "non-finite": "State", "cfl": "stability", "bounds": "bounded",
-    "conservation": "conserved",
-}  # fmt: skip
+    "guard": "require",
+    "non-finite": "State",
+    **{check: one.statement for check, one in DECLARED.items()},
+}
 
 
 def judging_functions(monitors: Monitors) -> dict[str, Value]:

@@ -7,9 +7,8 @@ from weatherproof.conductor.store.workspace import read_bytes, read_record
 from weatherproof.schemas.base import content_id
 from weatherproof.schemas.events import CaseJudged, JobStarted, TestsFixed
 from weatherproof.schemas.findings import Finding
+from weatherproof.schemas.ir import DECLARED
 from weatherproof.schemas.verdicts import Verdict
-
-_WATCHED = ("cfl", "bounds", "conservation", "claim-match")
 
 
 def tests_fixed_first(dossier: Dossier) -> list[Finding]:
@@ -59,7 +58,7 @@ def _eased(dossier: Dossier) -> list[Finding]:
 
 
 def _change(dossier: Dossier, earlier: Verdict, name: str, then: Finding) -> str | None:
-    if then.type not in ("requirement", *_WATCHED):
+    if then.type not in ("requirement", "claim-match", *DECLARED):
         return None
     now = [one for test in dossier.verdict.tests if test.name == name for one in test.findings]
     test = next((test for test in dossier.scheme.tests if test.name == name), None)
