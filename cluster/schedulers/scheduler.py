@@ -5,9 +5,20 @@ to a bash on a node that runs ``$greeting``. Meanwhile it may print the events `
 ``<queued ID REASON>`` and ``<failed KIND BASE64>``. Until the greeting has spoken, its input is
 empty lines, as a pulse, or ``cancel``. When its input ends it leaves nothing behind, except a place
 in the queue that has a ``$claim``.
+
+``watch`` needs four more, for a job that is the user's own and outlives its link:
+
+``queue FOLDER OPTION...``  submits ``FOLDER/run.sh FOLDER``, with its streams in ``output.log`` and
+                            ``errors.log`` there, and prints its id
+``job_state JOB``           prints ``STAGE OWN_WORD [START_TIME]`` for each job of that id; a stage
+                            is waiting, running, preempted, completed or failed
+``signal_job JOB SIGNAL``, ``cancel_job JOB``
+
+They ``fail`` as ``missing``, ``refused``, ``busy`` (ask again) or ``stop``.
 """
 
 import functools
+import shlex
 from importlib import resources
 
 from weatherproof.cluster.transports import quote
@@ -33,9 +44,15 @@ class Scheduler:
     """Empty for the temporary folder."""
     KEEPS_ITS_PLACE = False
     """Whether a job can stay in the queue when the link is lost."""
+    BATCH_SOURCES: tuple[str, ...] = ()
+    """Files with the functions that ``watch`` needs. Without them, it refuses this scheduler."""
+    JOB_ID = r"[1-9][0-9]*"
 
     def __init__(self, site: Site) -> None:
         self.site = site
+
+    def directives(self) -> list[str]:
+        return [word for line in self.site.scheduler_directives for word in shlex.split(line)]
 
     def options(self) -> list[str]:
         """What the scheduler is asked for, as ``$options``."""

@@ -1,7 +1,6 @@
 """Slurm, by ``sbatch`` or by ``srun``: one task on one node, which holds all of a lease's jobs."""
 
 import re
-import shlex
 
 from weatherproof.cluster.schedulers.scheduler import Scheduler
 
@@ -10,9 +9,11 @@ _ASKS_FOR_CORES = re.compile(r"-c|--cpus-per-(task|gpu)")
 
 class _Slurm(Scheduler):
     DEFAULT_WORKDIR = "~/.cache/weatherproof/jobs"  # the nodes do not share a temporary folder
+    BATCH_SOURCES = ("slurm.sh", "slurm_batch.sh")
+    JOB_ID = r"[1-9][0-9]*(_[0-9]+)?"
 
     def options(self) -> list[str]:
-        words = [word for line in self.site.scheduler_directives for word in shlex.split(line)]
+        words = self.directives()
         if self.site.slots and not any(map(_ASKS_FOR_CORES.match, words)):
             words.append(f"--cpus-per-task={self.site.slots}")
         return [*words, "--nodes=1", "--ntasks=1", "--chdir=/"]

@@ -9,6 +9,7 @@ from collections.abc import Coroutine
 from typing import Any, TypeVar
 
 from weatherproof.cluster.remote.link import explain
+from weatherproof.cluster.schedulers import SCHEDULERS
 from weatherproof.cluster.schedulers.scheduler import bash_source
 from weatherproof.cluster.transports import Script, open_transport, quote
 from weatherproof.conductor.watch.files import Look, unreadable
@@ -26,6 +27,7 @@ class Host:
 
     def __init__(self, name: str, site: Site, folder: str) -> None:
         self.name, self.site, self.folder = name, site, folder
+        self.scheduler = SCHEDULERS[site.scheduler](site)
         self._transport = open_transport(site)
         self._script: Script | None = None
         self._has_answered = False
@@ -83,9 +85,10 @@ class Host:
 
     async def _exchange(self, words: tuple[object, ...]) -> bytes:
         if self._script is None:
-            slurm = bash_source("weatherproof.cluster.schedulers", "slurm.sh")
+            names = self.scheduler.BATCH_SOURCES
+            batch = (bash_source("weatherproof.cluster.schedulers", name) for name in names)
             ours = bash_source(__name__.rpartition(".")[0], "host.sh")
-            self._script = await self._transport.start(f"launcher=squeue\n{slurm}\n{ours}\nanswer")
+            self._script = await self._transport.start("\n".join([*batch, ours, "answer"]))
         self._script.write(f"enter {quote(self.folder)}; {quote(*words)}\n".encode())
         line = bytearray()
         try:
@@ -114,7 +117,6 @@ class Host:
         if kind == "stop":
             return WeatherproofError("stop_failed", said)
         if kind == "busy":
-            return WeatherproofError("scheduler_busy", f"`squeue` failed: {said}")
+            return WeatherproofError("scheduler_busy", f"the scheduler did not answer: {said}")
         known = kind if kind in ("folder", "missing", "refused") else "shell"
-        slurm = self.site.model_copy(update={"scheduler": "slurm"})
-        return explain(self.name, slurm, known, said, None)
+        return explain(self.name, self.site, known, said, None)

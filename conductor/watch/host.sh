@@ -1,5 +1,6 @@
 # What a watcher asks of a site's host. Unlike a lease, it leaves all as it is when its link ends.
 # Each request is a line that calls one of these. The answer is its output in base64, and its status.
+# A scheduler's BATCH_SOURCES add the functions for its jobs.
 
 fail() { # KIND MESSAGE
     printf '%s\n%s' "$1" "$2"
@@ -64,38 +65,6 @@ is_alive() { # GROUP: whether any of it is more than a zombie
 signal_group() { # GROUP SIGNAL
     kill -s "$2" -- "-$1" 2>/dev/null && echo sent
     return 0
-}
-
-queue() { # FOLDER OPTION...: prints the job's id
-    local folder=$1 said
-    shift
-    find_slurm
-    said=$(sbatch --parsable "$@" --job-name="${folder##*/}" --chdir="$PWD" --no-requeue \
-        --output="${folder//%/%%}/output.log" --error="${folder//%/%%}/errors.log" \
-        "$folder/run.sh" "$folder" 2>&1) || fail refused "$said"
-    said=${said##*$'\n'}
-    echo "${said%;*}"
-}
-
-job_state() { # JOB: a line for each job of that id, and none if Slurm has forgotten it
-    local said
-    find_slurm
-    said=$(SLURM_TIME_FORMAT=%s squeue -h --all --states=all -r -j "$1" -o '%T %S' 2>&1) ||
-        { [[ $said == *"Invalid job id"* ]] && said=; } || fail busy "$said"
-    printf %s "$said"
-}
-
-signal_job() { # JOB SIGNAL: to its steps, or if it has none to its script and the script's children
-    local whom=--full
-    find_slurm
-    squeue -h -s -j "$1" -o %i | grep -q '\.[0-9]' && whom=--quiet
-    cancel_job "$1" "$whom" --signal="$2"
-}
-
-cancel_job() { # JOB OPTION...
-    local said
-    find_slurm
-    said=$(scancel "${@:2}" "$1" 2>&1) || fail stop "$said"
 }
 
 answer() {

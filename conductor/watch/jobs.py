@@ -1,19 +1,20 @@
-"""Runs that are no children of ours: a Slurm job that exists, or a command sent to a site."""
+"""Runs that are no children of ours: a scheduler's job that exists, or a command sent to a site."""
 
 import os
+import re
 import secrets
-import shlex
 import sys
 import time
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from weatherproof.cluster.schedulers import SCHEDULERS
 from weatherproof.cluster.transports import log_in, quote
 from weatherproof.conductor.watch.files import Files, LocalFiles
 from weatherproof.conductor.watch.host import Host
 from weatherproof.conductor.watch.keeper import PASSED_ON
-from weatherproof.conductor.watch.runs import PAUSE_SEC, Ending, Run
+from weatherproof.conductor.watch.runs import PAUSE_SEC, Ending, OutOfReachError, Run
 from weatherproof.schemas.errors import WeatherproofError
 from weatherproof.schemas.sites import LOCAL, Site, load_sites
 
@@ -21,10 +22,6 @@ _LONGEST_PAUSE_SEC = 12.0
 _REQUEUING_SEC = 30.0
 """A job that stays preempted for longer is not coming back."""
 _WORKDIR = "~/.cache/weatherproof/jobs"
-_ENDED = (
-    *("COMPLETED", "FAILED", "CANCELLED", "TIMEOUT"),
-    *("NODE_FAIL", "BOOT_FAIL", "DEADLINE", "OUT_OF_MEMORY"),
-)
 # The traps let the script outlive a signal that is meant for the model, and record the end.
 _SCRIPT = """\
 trap : {signals}
@@ -48,6 +45,15 @@ def reach(
     if site.transport == "ray" and site.host is None:
         message = f"site `{name}` is reached only through Ray, whose jobs end with their caller"
         raise WeatherproofError("site_unsuitable", message, hint="give it a `host`")
+    if job is not None and site.scheduler == "none":  # as on a login node, with no sites.yaml
+        site = site.model_copy(update={"scheduler": "slurm"})
+    scheduler = SCHEDULERS[site.scheduler]
+    if site.scheduler != "none" and not scheduler.BATCH_SOURCES:
+        message = f"`watch` cannot follow a job of {site.scheduler}, which site `{name}` has"
+        raise WeatherproofError("site_unsuitable", message, hint="watch inside the batch script")
+    if job is not None and not re.fullmatch(scheduler.JOB_ID, job):
+        hint = "write it as the queue lists it, such as 1234"
+        raise WeatherproofError("usage", f"`{job}` is no job's id", hint=hint)
     if site.host is None and command:  # it inherits our variables, of which one may be Python's
         locale = environment.get(b"LC_CTYPE")
         undo = ["-uLC_CTYPE"] if locale is None else [f"LC_CTYPE={os.fsdecode(locale)}"]
@@ -55,9 +61,7 @@ def reach(
     log_in(site, interactive=sys.stdin is not None and sys.stdin.isatty())
     host = Host(name or LOCAL, site, os.fspath(folder or os.curdir))
     try:
-        if job is None and site.scheduler == "none":
-            return Detached(host, command)
-        return SlurmJob(host, job, command)
+        return Detached(host, command) if site.scheduler == "none" else BatchJob(host, job, command)
     except BaseException:
         host.close()
         raise
@@ -98,20 +102,26 @@ class _Distant(Run):
             self._host.ask(*words)
             self.stopped, self._began, self._next_look = True, time.monotonic(), 0.0
 
-    def _prepare(self) -> None:
+    def _launch(self, function: str, *options: str) -> str:
+        """Gives the id of its job or process group. It is never asked twice."""
         signals = " ".join(number.name for number in PASSED_ON)
         script = _SCRIPT.format(signals=signals, command=quote(*self._command))
         self._host.ask("prepare", self._folder, script)
+        try:
+            return self._host.ask(function, self._folder, *options, again=False).decode().strip()
+        except OutOfReachError as error:
+            hint = f"it may have been sent: before you send it again, look in {self._folder}"
+            raise OutOfReachError.of(error.problem.model_copy(update={"hint": hint})) from None
 
     def _recorded(self) -> Ending | None:
         found = self.files.look(f"{self._folder}/exit_code", 0, 8) if self._folder else None
         return Ending.of(int(found.data)) if found and found.data else None
 
 
-class SlurmJob(_Distant):
+class BatchJob(_Distant):
     """The one named, or a new one for the command."""
 
-    ENDS_BY_SCANCEL = True
+    ENDS_BY_CANCELLING = True
 
     def __init__(self, host: Host, job: str | None = None, command: Sequence[str] = ()) -> None:
         super().__init__(host, command)
@@ -121,18 +131,14 @@ class SlurmJob(_Distant):
             return
         states = self._states()
         if len(states) != 1:
-            message = f"Slurm knows {len(states) or 'no'} jobs as {job}"
+            message = f"the scheduler knows {len(states) or 'no'} jobs as {job}"
             hint = f"name one task, as in `{job}_1`" if states else "for an old log, use `--replay`"
             raise WeatherproofError("job_unknown", message, hint=hint)
         self._note(states[0])
 
     def start(self) -> None:
         if self.job is None:
-            site = self._host.site
-            options = [word for line in site.scheduler_directives for word in shlex.split(line)]
-            self._prepare()
-            answer = self._host.ask("queue", self._folder, *options, again=False)
-            self.job = answer.decode().strip()
+            self.job = self._launch("queue", *self._host.scheduler.directives())
         self.way_back = f"job {self.job} goes on: `--job {self.job} --file` watches it again"
 
     def signal(self, name: str) -> None:
@@ -142,7 +148,7 @@ class SlurmJob(_Distant):
         self._stopping("cancel_job", self.job)
 
     terminate = kill = cancel
-    """Slurm itself goes from TERM to KILL."""
+    """The scheduler itself goes from TERM to KILL."""
 
     def _states(self) -> list[str]:
         return self._host.ask("job_state", self.job).decode().splitlines()
@@ -154,25 +160,24 @@ class SlurmJob(_Distant):
             self.ending = self._recorded() or Ending(None, "left the queue, and how is not known")
 
     def _note(self, line: str) -> None:
-        state, _, since = line.partition(" ")
-        self.begun = state not in ("PENDING", "CONFIGURING", "SUSPENDED", "REQUEUED")
-        if state != "PENDING" and since.isdigit():
-            self.since = float(since)
+        stage, word, *since = line.split()
+        self.begun = stage != "waiting"
+        if since and since[0].isdigit():
+            self.since = float(since[0])
         now = time.monotonic()
-        self._preempted = (self._preempted or now) if state == "PREEMPTED" else None
-        if state == "COMPLETED":
+        self._preempted = (self._preempted or now) if stage == "preempted" else None
+        if stage == "completed":
             self.ending = Ending(0)
-        elif state in _ENDED or now - (self._preempted or now) > _REQUEUING_SEC:
+        elif stage == "failed" or now - (self._preempted or now) > _REQUEUING_SEC:
             code = recorded.exit_code if (recorded := self._recorded()) else None
-            self.ending = Ending(code, f"ended as {state}" + f", with {code}" * bool(code))
+            self.ending = Ending(code, f"ended as {word}" + f", with {code}" * bool(code))
 
 
 class Detached(_Distant):
     """A process group on a host that has no scheduler."""
 
     def start(self) -> None:
-        self._prepare()
-        self._group = int(self._host.ask("detach", self._folder, again=False))
+        self._group = int(self._launch("detach"))
         self.way_back = f"it goes on at site `{self._host.name}`, as process group {self._group}"
 
     def signal(self, name: str) -> None:

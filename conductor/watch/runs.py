@@ -26,7 +26,8 @@ class Ending:
 
 
 class Run(ABC):
-    ENDS_BY_SCANCEL = False
+    ENDS_BY_CANCELLING = False
+    """Whether it is a scheduler's job, whose processes only the scheduler can end."""
     files: Files
     """Those that the model sees."""
     job: str | None = None
@@ -56,7 +57,7 @@ class Run(ABC):
 
     @abstractmethod
     def cancel(self) -> None:
-        """By ``scancel``."""
+        """Have the scheduler end its whole job."""
 
     @abstractmethod
     def terminate(self) -> None:

@@ -15,7 +15,7 @@ _DYING_SEC = 10.0
 class Stopper:
     def __init__(self, run: Run, way: Stop, say: Callable[[str], None]) -> None:
         self._run, self._say, self._due = run, say, 0.0
-        by_job = way.scancel or run.ENDS_BY_SCANCEL
+        by_job = way.scancel or run.ENDS_BY_CANCELLING
         name = way.signal or "TERM"
         first: tuple[str, Callable[[], None]]
         if way.file:
@@ -26,7 +26,7 @@ class Stopper:
             first = f"sending {name}", partial(run.signal, name)
         late = f"still running after {way.grace_sec:g} s: "
         self._steps = [(*first, way.grace_sec)]
-        if run.ENDS_BY_SCANCEL:
+        if run.ENDS_BY_CANCELLING:
             self._steps += [(f"{late}cancelling job {run.job}", run.cancel, 0.0)]
         else:
             if way.file or way.scancel or name != "TERM":

@@ -1,7 +1,6 @@
 """``watch``: see that all is in order, and only then start or join the run."""
 
 import os
-import re
 import shutil
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -107,8 +106,6 @@ def _require_sense(
         )
     elif folder is not None and site is None:
         message, hint = "`--folder` is a folder at a site", "add `--site`, or change folder first"
-    elif job is not None and not re.fullmatch(r"[1-9][0-9]*(_[0-9]+)?", str(job)):
-        message, hint = f"`{job}` is no job's id", "write it as `squeue` does: 1234, or 1234_7"
     elif simspec == "-" and command and site is None:
         message, hint = "standard input is the model's", "put the SimSpec in a file"
     else:
@@ -126,7 +123,7 @@ def _require_means(document: Document, run: Run, tell: Callable[[Event], None]) 
             document.locate("watch", "notify"),
             "give the program and each argument as an item; a script here needs `./`",
         )
-    if rules.stop.scancel and not (run.job or run.ENDS_BY_SCANCEL):
+    if rules.stop.scancel and not (run.job or run.ENDS_BY_CANCELLING):
         raise WeatherproofError(
             "simspec_invalid",
             "`watch.stop.scancel` is set, and the run is in no Slurm job",

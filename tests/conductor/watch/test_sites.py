@@ -1,6 +1,7 @@
 """A real MPI program under a real Slurm: in a batch script, attached to, and sent over SSH."""
 
 import json
+import os
 import shlex
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -25,6 +26,8 @@ from tests.conductor.watch.rig import (
     until,
 )
 from weatherproof import WeatherproofError, watch
+from weatherproof.cluster.schedulers import SCHEDULERS
+from weatherproof.cluster.schedulers.scheduler import Scheduler
 from weatherproof.conductor.watch import host
 
 
@@ -96,7 +99,7 @@ def test_attached_to_a_queued_job_it_ignores_an_old_log_and_ends_with_the_job(sl
     Path("log").write_text("step,mass\n0,1\n1,NaN\n")
     job = submit(slurm, HEALTHY, options=["-pclosed"])
     monkeypatch.setattr(
-        "weatherproof.conductor.watch.jobs.SlurmJob.start", lambda _: slurm.open_partition()
+        "weatherproof.conductor.watch.jobs.BatchJob.start", lambda _: slurm.open_partition()
     )
     report = watch(MASS, file="log", job=job)
     assert (report.status, report.rows, report.exit_code) == ("pass", 3, 0)
@@ -107,6 +110,22 @@ def test_a_job_that_failed_is_no_pass_and_one_that_is_unknown_is_refused(slurm):
     assert report.status == "error" and "FAILED" in troubles(report)[0]
     with pytest.raises(WeatherproofError, match="job_unknown"):
         watch(MASS, file="log", job=999999)
+
+
+def test_a_warning_of_squeue_is_no_second_job(folder, monkeypatch):
+    for name in ("squeue", "scancel"):
+        Path(name).write_text("#!/bin/sh\necho squeue: error: a stale key >&2; echo COMPLETED 1\n")
+        Path(name).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{folder}:{os.environ['PATH']}")
+    Path("log").write_text("step,mass\n0,1\n1,1\n")
+    assert watch(MASS, file="log", job=7).status == "pass"
+
+
+def test_a_scheduler_that_lacks_the_functions_is_not_taken_for_slurm(monkeypatch):
+    monkeypatch.setitem(SCHEDULERS, "slurm-srun", Scheduler)
+    sites({"scheduler": "slurm-srun"})
+    with pytest.raises(WeatherproofError, match="cannot follow a job of slurm-srun"):
+        watch(MASS, ["true"], site="hpc")
 
 
 @pytest.fixture
