@@ -25,7 +25,8 @@ from weatherproof.schemas.jobs import CommandRecord, Job, JobResult, Machine, sa
 from weatherproof.schemas.sites import Site
 
 _LAST_SIGNAL = 64
-_NO_SPACE_WORDS = ("No space left on device", "Disk quota exceeded")
+_NO_SPACE_WORDS = ("No space left on device", "Disk quota exceeded", "is the disk full?")
+"""The last are those of a program that cannot learn why a write failed."""
 WORKDIR_HINT = "give the site a `workdir` in sites.yaml that you can write to and that has room"
 
 

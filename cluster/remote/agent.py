@@ -128,6 +128,7 @@ class Agent:
         stdout, stderr = await asyncio.gather(
             *(self._excerpt(action, f"{key}.{log}", log[0] in written) for log in ("out", "err"))
         )
+        stderr = stderr.replace("\0", "")  # what is left of the room that was reserved for it
         if why is not None:
             return Outcome(-signal.SIGKILL, stdout, stderr, why)
         if code in ("126", "127") and (refusal := re.fullmatch(r"env: '.*': (.*)\n", stderr)):

@@ -89,15 +89,20 @@ weigh() { # KEY FOLDER PAGES LEADER
     done
 }
 
+# A command's complaint of a full disk must not itself be lost to it: there may be room again by
+# the time that we look. So its log starts as a block of nulls, which it writes over.
+reserve() { printf '\0%.0s' {1..4096} >"$1"; }
+
 has_room() { # LOG: a write shows a quota too, which the file system's own count does not
     printf '%16384s' '' >"$1.room" && true >"$1.room" >>"$1.out" >>"$1.err"
 }
 
 supervise() { # KEY FOLDER PAGES VARIABLE=VALUE... PROGRAM ARGUMENT...
     local log=$root/logs/$1 leader ending=exited code scales written=- trouble=
+    reserve "$log.err" || ending=cramped
     note_strangers
     set -m
-    (cd -- "$2" && exec env -i "${@:4}") >"$log.out" 2>"$log.err" {never}>&- &
+    (cd -- "$2" && exec env -i "${@:4}") >"$log.out" 2<>"$log.err" {never}>&- &
     leader=$!
     set +m
     echo "$leader" >"$log.group" # for `clear_out`, should we be killed along with the leader
@@ -109,10 +114,10 @@ supervise() { # KEY FOLDER PAGES VARIABLE=VALUE... PROGRAM ARGUMENT...
     kill -KILL -- "$scales" "-$leader"
     true >"$log.group"
     [[ -s $log.out ]] && written+=o
-    [[ -s $log.err ]] && written+=e
+    read -r -N 1 _ <"$log.err" && written+=e # which passes over nulls
     if ! slay "$2" "$leader"; then
         ending=stuck trouble=$(echo "${living[@]}" | encode)
-    elif ! has_room "$log"; then
+    elif [[ $ending == cramped ]] || ! has_room "$log"; then
         ending=cramped trouble=$(has_room "$log" 2>&1 | encode)
     fi
     echo "<ended $1 $ending $code $written $trouble>"

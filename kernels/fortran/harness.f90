@@ -153,9 +153,10 @@ contains
 
     open(newunit=frames, file="frames.csv", access="stream", form="formatted", action="write", &
         status="replace")
-    open(newunit=states, file="states.bin", access="stream", action="write", status="replace")
     write(frames, "(a)") "# weatherproof frames 1", heading
-    close(frames)
+    call close_whole(frames, "frames.csv")
+    open(newunit=states, file="states.bin", access="stream", action="write", status="replace")
+    close(states)
     frame = 0
     done = 0
     due = -1
@@ -183,6 +184,8 @@ contains
         call measure(monitors, watcher, done, time, dt, readings)
       end if
       if (last .or. (capture > 0 .and. modulo(frame, max(capture, 1_long)) == 0)) then
+        open(newunit=states, file="states.bin", access="stream", action="write", &
+            status="unknown", position="append")
         write(states) done, time, dt
         if (packed) then
           write(states) values(1:results)
@@ -191,13 +194,13 @@ contains
             call move(from=state(i), output=states)
           end do
         end if
-        flush(states)
+        call close_whole(states, "states.bin")
       end if
       ! Opened afresh, so that a line which a kernel has added is never written over.
       open(newunit=frames, file="frames.csv", access="stream", form="formatted", action="write", &
           status="unknown", position="append")
       write(frames, frame_format) frame, done, status, time, dt, readings
-      close(frames)
+      call close_whole(frames, "frames.csv")
       if (last) exit
 
       frame = frame + 1
@@ -212,7 +215,6 @@ contains
       call system_clock(ended)
       ticks = ticks + (ended - started)
     end do
-    close(states)
 
     ! Each thread has floating-point flags of its own.
     flags = .false.
@@ -304,12 +306,27 @@ contains
     integer :: output
 
     words = merge("true ", "false", flags)
-    open(newunit=output, file="run.json", action="write", status="replace")
+    open(newunit=output, file="run.json", access="stream", form="formatted", action="write", &
+        status="replace")
     write(output, "(a, es15.8e3, a, i0, *(a))") '{"run_version": 1, "seconds": ', seconds, &
         ', "threads": ', threads, ', "flags": {"overflow": ', trim(words(1)), &
         ', "divide_by_zero": ', trim(words(2)), ', "invalid": ', trim(words(3)), "}}"
-    close(output)
+    call close_whole(output, "run.json")
   end subroutine report
+
+  ! gfortran reports no error when it fails to write out its buffer, so the file is measured.
+  subroutine close_whole(unit, name)
+    integer, intent(in) :: unit
+    character(len=*), intent(in) :: name
+    integer(long) :: next, length
+
+    inquire(unit=unit, pos=next)
+    close(unit)
+    inquire(file=name, size=length)
+    if (length >= 0 .and. length < next - 1) then
+      call give_up(name // " could not be written whole: is the disk full?")
+    end if
+  end subroutine close_whole
 
   subroutine give_up(reason)
     character(len=*), intent(in) :: reason

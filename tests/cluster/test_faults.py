@@ -246,8 +246,10 @@ def small_disk(workdir):
 @in_loop
 async def test_a_full_disk_is_an_error(small_disk, remote, scheduler, workdir):
     quiet = "head -c 3000000 /dev/zero >big 2>/dev/null; exit 0"
+    # As a compiler does, it complains while the disk is full, and then removes what it wrote.
+    tidy = "head -c 3000000 /dev/zero >big; rm big; exit 1"
     async with remote.lease() as lease:
-        for doomed in (job(files={"big": bytes(3 << 20)}), job(quiet, outputs=("big",))):
+        for doomed in (job(files={"big": bytes(3 << 20)}), job(quiet, outputs=("big",)), job(tidy)):
             with pytest.raises(WeatherproofError, match="disk_full"):
                 await lease.run(doomed)
     await until(remote.is_clean)

@@ -133,13 +133,18 @@ void read_values(FILE* input, Value* values, Index count) {
   if (fread(values, sizeof(Value), count, input) != size_t(count)) give_up("case.bin is cut short");
 }
 
+[[noreturn]] inline void give_up_writing() {
+  perror("the results could not be written");
+  exit(3);
+}
+
 inline void flush(FILE* file) {
-  if (fflush(file) != 0 || ferror(file)) give_up("the results could not be written");
+  if (fflush(file) != 0 || ferror(file)) give_up_writing();
 }
 
 inline void close_file(FILE* file) {
   flush(file);
-  if (fclose(file) != 0) give_up("the results could not be written");
+  if (fclose(file) != 0) give_up_writing();
 }
 
 inline double seconds_now() {

@@ -1,5 +1,7 @@
 """The harness and the monitors use a kernel's own arrays, and that changes no state or reading."""
 
+import resource
+import signal
 import subprocess
 import sys
 
@@ -18,6 +20,7 @@ from tests.kernels.rig import (
     interpret,
     library,
 )
+from weatherproof.cluster.runtime import lacks_space
 from weatherproof.conductor.judging.draws import draws
 from weatherproof.kernels.fortran import backend
 from weatherproof.kernels.narrowing import narrowed
@@ -192,3 +195,18 @@ def test_the_kernel_is_the_same_whatever_is_watched(box):
     kernel, target = box.kernel.program, toolbox().target
     watched, alone = (backend.generate(kernel, m, target) for m in (box.monitors.program, None))
     assert watched["kernel.f90"] == alone["kernel.f90"]
+
+
+@pytest.mark.parametrize("name", ["frames.csv", "states.bin"])
+def test_a_write_that_gfortran_loses_ends_the_run_with_its_cause(box, fused, name):
+    job, folder = fused.prepared(inputs_of(box, 3, at_most=1))
+    execute(job, folder)
+    room = 10 if name == "frames.csv" else (folder / name).stat().st_size - 1
+
+    def leave_little_room():
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGXFSZ])
+        resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
+
+    quietly = {"capture_output": True, "text": True, "preexec_fn": leave_little_room}
+    done = subprocess.run(["./runner"], cwd=folder, check=False, **quietly)
+    assert done.returncode == 3 and name in done.stderr and lacks_space(done.stderr)
