@@ -57,7 +57,7 @@ def qualify(
         if scheme.bodiless:
             message = f"`{scheme.bodiless[0]}` has no body, so the interpreter cannot run it"
             raise WeatherproofError("source_needed", message, hint="only a body can be mutated")
-        lowest = min(test.level for test in scheme.tests)
+        lowest = min(test.level for test in scheme.tests if test.require)
         gauntlet = Gauntlet(scheme.through(max(level, lowest)), seed, limit)
         everything = mutants(scheme, trace)
         return SpecQualification(

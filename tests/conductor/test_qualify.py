@@ -71,6 +71,15 @@ def test_a_spec_that_fails_or_costs_too_much_is_refused(tmp_path):
         qualify(decay(tmp_path, EXACT), limit=1e-9)
 
 
+def test_the_level_rises_to_the_first_test_that_expects_no_failure(tmp_path):
+    (decay(tmp_path, EXACT) / "tests.md").write_text(
+        "```yaml\ncases: {wild: {rate: -1e200}, base: {}}\ntests:\n"
+        "  blows_up: {cases: wild, level: L0, xfail: non-finite}\n"
+        f"  decays: {{cases: base, level: L3, require: ['{EXACT}']}}\n```\n"
+    )
+    assert "decays" in {mutant.test for mutant in qualify(tmp_path).specs[0].mutants}
+
+
 def test_a_sample_is_seeded_and_has_an_interval():
     first, again, other = (qualify("stepper_rk4", sample=10, seed=seed) for seed in (1, 1, 2))
     assert first == again
