@@ -17,10 +17,10 @@ def _plain_word(word: object) -> object:
 
 
 def _number_if_one(given: object) -> object:
-    """Programs often write their numbers in quotes."""
+    """Programs often write their numbers in quotes, and Fortran with a `D`."""
     if isinstance(given, str | int) and not isinstance(given, bool):
         with suppress(ValueError):
-            return float(str(given))
+            return float(re.sub(r"[dD](?=[-+]?\d)", "e", str(given)).replace("\u2212", "-"))
     return given
 
 

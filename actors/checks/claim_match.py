@@ -2,23 +2,22 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from weatherproof.actors.checks.claims import (
-    DEFAULT_TOLERANCE,
     in_claim_unit,
     is_nearly_a_number,
     relative_error,
+    tolerance_of,
 )
 from weatherproof.actors.checks.inputs import Inputs, pending
 from weatherproof.actors.critics.intake import Intake
 from weatherproof.actors.critics.series import first_of
-from weatherproof.actors.critics.telemetry.columns import Wanted, find
-from weatherproof.actors.critics.telemetry.numbers import to_number
+from weatherproof.actors.critics.telemetry.columns import Wanted, find, key
 from weatherproof.actors.critics.telemetry.rows import Rows
 from weatherproof.schemas.errors import Location, WeatherproofError
 from weatherproof.schemas.findings import Detail, Finding, FindingStatus, with_unit
@@ -47,6 +46,7 @@ class _Tally:
     min: float = math.inf
     total: float = 0.0
     count: int = 0
+    last_row: int = 0
     not_finite: tuple[int, int] | None = None
     """The first row that is not, and its line."""
 
@@ -60,10 +60,9 @@ class _Tally:
         if not self.not_finite and (index := first_of(~np.isfinite(values))) is not None:
             self.not_finite = rows.first + index, int(rows.lines[place, index])
         self.last, self.count = float(values[-1]), self.count + len(values)
-        self.max, self.min = (
-            float(values.max(initial=self.max)),
-            float(values.min(initial=self.min)),
-        )
+        self.last_row = rows.first + len(rows) - 1
+        self.max = float(values.max(initial=self.max))
+        self.min = float(values.min(initial=self.min))
         self.total = float(np.cumsum(np.append(self.total, values))[-1])  # in order, however cut
 
 
@@ -79,7 +78,7 @@ class _Outcome(NamedTuple):
 def check(inputs: Inputs) -> Finding:
     if inputs.telemetry is None:
         return pending(NAME, "there is no telemetry to judge", "give it with `--telemetry FILE`")
-    claims = [_numeric(claim) for claim in inputs.document.spec.paper.numerical_claims]
+    claims = inputs.document.spec.paper.numerical_claims
     names = {name for claim in claims if isinstance(claim.value, float) for name in _names(claim)}
     intake = Intake(inputs.document, str(inputs.telemetry), Wanted(names), mixed=False)
     tallies = _tally(intake.file(inputs.telemetry), names) if names else {}
@@ -98,14 +97,10 @@ def _tally(items: Iterable[Rows | Finding], names: set[str]) -> dict[str, _Tally
             if len(found := find(rows.columns, name)) == 1:
                 place, unit = found[0]
                 fresh = _Tally(rows.columns[place].name, unit, float(rows.values[place, 0]))
-                tallies.setdefault(name, fresh).add(rows, place)
+                tally = tallies.setdefault(name, fresh)
+                if key(tally.name) == key(fresh.name):  # `total mass` is no more of `mass`
+                    tally.add(rows, place)
     return tallies
-
-
-def _numeric(claim: Claim) -> Claim:
-    """A number in quotes is still a number."""
-    value = to_number(claim.value) if isinstance(claim.value, str) else claim.value
-    return claim if value is None else claim.model_copy(update={"value": float(value)})
 
 
 def _names(claim: Claim) -> list[str]:
@@ -118,10 +113,6 @@ def _names(claim: Claim) -> list[str]:
 def _statistic(claim: Claim) -> Statistic:
     peaks = _PEAK.search(f"{claim.quantity} {claim.source_quote}")
     return claim.statistic or ("max" if peaks else "last")
-
-
-def _tolerance(claim: Claim) -> float:
-    return DEFAULT_TOLERANCE if claim.tolerance is None else claim.tolerance
 
 
 def _judge(claim: Claim, tallies: dict[str, _Tally], intake: Intake) -> _Outcome:
@@ -148,12 +139,15 @@ def _judge(claim: Claim, tallies: dict[str, _Tally], intake: Intake) -> _Outcome
         problem = error.problem
         status: FindingStatus = "fail" if problem.reason == "unit_mismatch" else "warn"
         return _Outcome(status, problem.message, problem.hint)
-    off, tolerance, unit = relative_error(claim, value), _tolerance(claim), claim.unit or "1"
+    off, tolerance, unit = relative_error(claim, value), tolerance_of(claim), claim.unit or "1"
     message = (
         f"the {_WORDS[statistic]} of {tally.name} is {with_unit(value, unit)}, and the paper has "
         f"{with_unit(claim.value, unit)}: an error of {off:.3g} against {tolerance:g}"
     )
     if off <= tolerance:
+        if statistic != "first" and (gap := intake.gap(tally.name, tally.count, tally.last_row)):
+            hint = "see why it stops; of a value that is written once, say `statistic: first`"
+            return _Outcome("warn", f"{message}, but {gap}", hint, value, off)
         return _Outcome("pass", message, None, value, off)
     hint = "compare the simulation's parameters with the paper's, and check the claim's `statistic`"
     if unit != "1" and not tally.unit:
@@ -162,7 +156,7 @@ def _judge(claim: Claim, tallies: dict[str, _Tally], intake: Intake) -> _Outcome
 
 
 def _report(
-    inputs: Inputs, claims: list[Claim], outcomes: list[_Outcome], intake: Intake
+    inputs: Inputs, claims: Sequence[Claim], outcomes: list[_Outcome], intake: Intake
 ) -> Finding:
     entries: list[Detail] = [
         {
@@ -173,7 +167,7 @@ def _report(
             "unit": claim.unit,
             "statistic": _statistic(claim),
             "rel_error": outcome.error,
-            "tolerance": _tolerance(claim),
+            "tolerance": tolerance_of(claim),
             "status": outcome.status,
             "message": outcome.message,
         }
@@ -207,7 +201,7 @@ def _report(
             "location": outcome.location
             or inputs.document.locate("paper", "numerical_claims", worst),
             "observation": outcome.error,
-            "threshold": _tolerance(claims[worst]),
+            "threshold": tolerance_of(claims[worst]),
             "remediation_hint": outcome.hint,
         }
     )

@@ -8,12 +8,20 @@ from weatherproof.schemas.simspec import Claim
 
 DEFAULT_TOLERANCE = 0.05
 _ICE_POINT = 273.15
-_NEARLY_A_NUMBER = re.compile(r"[\s~≈]*[-+]?\d+(?:[.,]\d+)*(?:[eE][-+]?\d+)?(?:[\s%±]|$)")
+_NEARLY_A_NUMBER = re.compile(
+    r"[\s~≈]*[-+\u2212]?(?:\d*[.,]\d|\d+(?:[eE][-+]?\d|[x*/^]-?\d|[\s%±×°]|$"
+    r"|(?!st|nd|rd|th)[^\W\d]{2,3}\b))"
+)
+"""As `0,78`, `1/3` or `500nm`; but not `1/r`, `2D` or `2nd`."""
 
 
 def is_nearly_a_number(claim: Claim) -> bool:
     """Such as `78%`, which is not meant as a qualitative claim."""
     return isinstance(claim.value, str) and _NEARLY_A_NUMBER.match(claim.value) is not None
+
+
+def tolerance_of(claim: Claim) -> float:
+    return DEFAULT_TOLERANCE if claim.tolerance is None else claim.tolerance
 
 
 def in_claim_unit(claim: Claim, value: float, unit: str | None) -> float:

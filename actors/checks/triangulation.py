@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from weatherproof.actors.checks import figure_diff
-from weatherproof.actors.checks.claims import DEFAULT_TOLERANCE, is_nearly_a_number, relative_error
+from weatherproof.actors.checks.claims import is_nearly_a_number, relative_error, tolerance_of
 from weatherproof.actors.checks.figure_diff.paper import Reference, references
 from weatherproof.actors.checks.formulas import evaluate_formula
 from weatherproof.actors.checks.inputs import Inputs, pending
@@ -104,7 +104,7 @@ def _verification(axes: tuple[Axis, ...]) -> str:
 
 def _against(claim: Claim, subject: str, value: float, unit: str | None) -> Axis:
     error = relative_error(claim, value, unit)
-    tolerance = DEFAULT_TOLERANCE if claim.tolerance is None else claim.tolerance
+    tolerance = tolerance_of(claim)
     if not math.isfinite(error):
         return Axis("fail", f"{subject} is {value}")
     shown = f"{value:.6g} {unit or claim.unit or ''}".rstrip().removesuffix(" 1")

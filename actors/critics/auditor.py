@@ -13,7 +13,6 @@ from weatherproof.actors.critics.seats import Seat, declared_seats, total_seat
 from weatherproof.actors.critics.series import Series
 from weatherproof.actors.critics.telemetry.clock import Clock
 from weatherproof.actors.critics.telemetry.columns import Wanted, find, key, total_in
-from weatherproof.actors.critics.telemetry.netcdf import is_netcdf
 from weatherproof.actors.critics.telemetry.rows import Rows
 from weatherproof.actors.critics.totals import TotalCritic
 from weatherproof.schemas.errors import Location
@@ -21,8 +20,6 @@ from weatherproof.schemas.findings import Finding
 from weatherproof.schemas.simspec import Conserved
 from weatherproof.schemas.simspec_files import Document
 from weatherproof.schemas.telemetry import Rule
-
-__all__ = ["Auditor", "Signal", "is_netcdf"]
 
 _PATIENCE = 20
 """With no header, a declared column is missed after this many rows."""
@@ -227,9 +224,7 @@ class Auditor:
         """Why its values are too few to show that the rule held."""
         if seat.count == 1 and isinstance(seat.critic, TotalCritic):
             return f"{seat.name} has only one value, so no drift could show"
-        if self.rows - seat.last_row > _PATIENCE * seat.last_row / seat.count:
-            return f"{seat.name} has no value after row {seat.last_row:,} of {self.rows:,}"
-        return None
+        return self.intake.gap(seat.name, seat.count, seat.last_row)
 
     def _warning(self, message: str, hint: str, **details: str) -> Finding:
         return Finding(

@@ -21,6 +21,8 @@ FORMS_HINT = (
 )
 _MOST_LISTED = 100
 _MOST_COLUMNS = 10_000
+_LONGEST_GAP = 20
+"""As a multiple of the rows that a column has usually gone between values."""
 
 
 class Intake:
@@ -54,7 +56,7 @@ class Intake:
             yield from self._noted(self._netcdf.read(path, growing=growing))
         except UNREADABLE as error:
             if not growing:  # between two writes, a file need not be valid
-                cause = f"cannot read this as NetCDF: {getattr(error, 'strerror', error)}"
+                cause = f"cannot read this as NetCDF: {getattr(error, 'strerror', None) or error}"
                 hint = "check that the model has closed it, and that it was copied whole"
                 raise WeatherproofError(
                     "telemetry_unreadable", cause, self.location, hint
@@ -126,6 +128,12 @@ class Intake:
             return cause, "give each a name of its own, and spell it exactly"
         hint = near_miss(name, {c.name for c in self.columns} | self._reader.unread_labels())
         return f"the telemetry has no column `{name}`", hint or self.listing()
+
+    def gap(self, name: str, count: int, last_row: int) -> str | None:
+        """Says so if a column with ``count`` values stopped appearing well before the end."""
+        if self.rows - last_row > _LONGEST_GAP * last_row / count:
+            return f"{name} has no value after row {last_row:,} of {self.rows:,}"
+        return None
 
     def misnamed(self) -> str | None:
         """With no rows: what the log may call the first name that was sought."""

@@ -76,10 +76,23 @@ def test_a_nan_fails_a_malformed_row_warns_and_no_telemetry_is_pending(judge):
 
 
 @pytest.mark.parametrize(
-    ("value", "status"), [("0,78", "warn"), ("~0.78", "warn"), ("78 %", "warn"), ("1/r", "pass")]
+    ("value", "status"),
+    [
+        (v, "warn")
+        for v in ("0,78", "~0.78", "78 %", "3.1m", "500nm", "1/3", "5x10^3", ".5%", "1e3 m")
+    ]
+    + [("1/r", "pass"), ("2D", "pass"), ("2nd order", "pass"), ("7.8D-01", "fail")],
 )
 def test_a_number_in_words_is_not_taken_for_qualitative(judge, value, status):
     assert judge({"quantity": "visibility", "value": value}).status == status
+
+
+def test_the_last_value_is_not_another_columns_nor_one_from_long_before_the_end(judge):
+    claim, first = {"quantity": "mass", "value": 1}, '{"step": 0, "mass": 1}\n'
+    assert judge(claim, text=first + '{"mass": 2}\n{"total_mass": 1}\n').status == "fail"
+    stopped = first + '{"step": 1}\n' * 30
+    assert "no value after row 1 of 31" in judge(claim, text=stopped).message
+    assert judge(claim | {"statistic": "first"}, text=stopped).status == "pass"
 
 
 def test_a_short_last_value_with_no_line_end_gives_no_pass_on_the_row_before(judge):
