@@ -114,8 +114,9 @@ async def at_site(
     site: str | None = None, sites: PathLike | None = None, address: str | None = None
 ) -> AsyncIterator[Bench]:
     """The lease is held here and not by an actor, so only a site on Ray needs Ray."""
-    known, name = load_sites(None if sites is None else Path(sites)), site or LOCAL
-    place = (known if site or LOCAL in known.sites else Sites()).site(name)
+    known = load_sites(None if sites is None else Path(sites))
+    name = LOCAL if site is None else site
+    place = (Sites() if site is None and LOCAL not in known.sites else known).site(name)
     with ExitStack() as stack:
         if place.transport == "ray":
             from weatherproof.cluster.engine.session import open_engine

@@ -21,8 +21,9 @@ Maker = Callable[[dict[str, Any]], Any]
 _GROUP = "weatherproof.critics"
 _OURS = """
     all units cfl conservation claim-match eligibility figure-diff narration-bijection
-    multimodal-triangulation bounds non-finite telemetry silence watch model
+    multimodal-triangulation bounds non-finite telemetry silence watch model notify stop simspec
 """
+_STATUSES = ("pass", "warn", "fail", "error")
 _registered: dict[str, Maker] = {}
 
 
@@ -140,6 +141,8 @@ class OwnCritic:
                     raise TypeError(f"a critic gives None, text or a dict, not {said!r}")
                 keys = {"message": said} if isinstance(said, str) else said
                 word = Finding.model_validate({"status": "fail", **keys, "type": self.name})
+                if word.status not in _STATUSES:  # under `watch`, any other would pass
+                    raise ValueError(f"`{word.status}` is not one of {', '.join(_STATUSES)}")
                 self.word = None if row and word.status == "pass" else word
         except (Exception, SystemExit) as error:  # noqa: BLE001 (kept whole in the finding)
             crash = traceback.format_exception(error)

@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from weatherproof.actors.critics.auditor import is_netcdf
 from weatherproof.actors.critics.own import registered
+from weatherproof.actors.critics.telemetry.netcdf import is_netcdf
 from weatherproof.conductor.watch.files import Files, LocalFiles
 from weatherproof.conductor.watch.following import Follower
 from weatherproof.conductor.watch.launched import Launched, users_environment
@@ -94,11 +94,14 @@ def _require_sense(
     replay: File | None,
 ) -> None:
     ways = "give `-- COMMAND`, `--file LOG --job ID` or `--replay LOG`"
+    given = {"--file": file, "--site": site, "--folder": folder}
     chosen = sum([bool(command), job is not None, replay is not None])
     if isinstance(command, str):
         message, hint = "the command is one string", 'give a list, such as ["srun", "./model"]'
     elif chosen != 1:
         message, hint = f"there is {'more than one thing' if chosen else 'no run'} to watch", ways
+    elif empty := [option for option, value in given.items() if value == ""]:
+        message, hint = f"`{empty[0]}` is empty", "is it a variable that is not set?"
     elif replay is not None and (file or site):
         message, hint = (
             "`--replay` reads one log on this machine",

@@ -1,12 +1,14 @@
 """A key that is nearly a rule's, and a column that is nearly the log's."""
 
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 import weatherproof
 from weatherproof.actors.checks.conservation import check
 from weatherproof.actors.checks.inputs import Inputs
+from weatherproof.actors.critics import own
 from weatherproof.schemas.errors import WeatherproofError
 from weatherproof.schemas.simspec_files import read_simspec
 
@@ -44,3 +46,16 @@ def test_a_label_that_was_passed_over_is_offered(step, line):
 def test_other_unknown_keys_are_kept(log):
     spec = {"notes": "", "physics": {"domain": "", "conserved": [{"name": "mass", "unit": "kg"}]}}
     assert weatherproof.watch(spec, replay=log).status == "pass"
+
+
+@pytest.mark.parametrize("option", ["file", "site"])
+def test_an_unset_variable_starts_nothing_here(option):
+    with pytest.raises(WeatherproofError, match=f"`--{option}` is empty"):
+        weatherproof.watch({}, ["touch", "ran"], **{option: ""})
+    assert not Path("ran").exists()
+
+
+def test_a_critic_that_is_pending_is_no_pass(log, monkeypatch):
+    waiting = SimpleNamespace(conclude=lambda: {"status": "pending", "message": "no depths"})
+    monkeypatch.setattr(own, "_registered", {"depths": lambda _: waiting})
+    assert weatherproof.watch({}, replay=log).status == "error"
