@@ -1,10 +1,12 @@
 """``simulate``: one case of a problem, under the critics, with its fields to keep."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+from pydantic import Field
 
 from weatherproof.conductor import netcdf
 from weatherproof.conductor.blocking import run_to_end
@@ -31,7 +33,7 @@ from weatherproof.conductor.tuning.stored import tuned
 from weatherproof.kernels.cases import MAX_STEPS, Prepared, SetupGuardError, prepare
 from weatherproof.kernels.language.compiler import compile_spec
 from weatherproof.kernels.narrowing import narrowed
-from weatherproof.schemas.base import file_id
+from weatherproof.schemas.base import Model, file_id
 from weatherproof.schemas.errors import Location, WeatherproofError
 from weatherproof.schemas.events import DataWritten
 from weatherproof.schemas.findings import Finding
@@ -41,27 +43,28 @@ from weatherproof.schemas.tuning import Options
 from weatherproof.schemas.verdicts import Status, worst
 
 if TYPE_CHECKING:
-    import xarray
+    from xarray import Dataset
+else:
+    Dataset = Any  # xarray is slow to import
 
 
-@dataclass(frozen=True)
-class Simulation:
+class Simulation(Model):
     """What ``simulate`` gives back. A run that a critic stopped has no fields and no speed."""
 
     status: Status
-    findings: tuple[Finding, ...] = field(repr=False)
+    findings: tuple[Finding, ...] = Field(repr=False)
     n_step: int
     """The steps taken."""
     dt: float | None = None
     time: float = 0.0
     cell_steps_per_second: float | None = None
     out: Path | None = None
-    dataset: "xarray.Dataset | None" = field(default=None, repr=False)
+    dataset: Dataset | None = Field(default=None, repr=False, exclude=True)
     device: str | None = None
     """The GPU that it ran on."""
     emulated: bool = False
     """CUDA source was run on the CPU, so there is no device and no speed."""
-    tuned: Options = field(default_factory=dict)
+    tuned: Options = {}
     """The options of ``tune``'s winner that it ran with."""
 
 
@@ -114,9 +117,8 @@ def simulate(
     try:
         prepared = _keeping(prepare(scheme, scheme.cases[0]), every)
     except SetupGuardError as refusal:
-        return Simulation(
-            "fail", tuple(refused(scheme, refusal.guard).findings), 0, emulated=emulated
-        )
+        findings = tuple(refused(scheme, refusal.guard).findings)
+        return Simulation(status="fail", findings=findings, n_step=0, emulated=emulated)
 
     with Workspace(Path(workspace)) as store:
         every_spec = compile_closure(store, closure)
@@ -148,7 +150,12 @@ def _deliver(
         step, time = (seen.failures[0].details[key] for key in ("step", "time"))
         assert isinstance(step, int) and isinstance(time, float)
         return Simulation(
-            status, findings, step, prepared.inputs.schedule.dt, time, emulated=emulated
+            status=status,
+            findings=findings,
+            n_step=step,
+            dt=prepared.inputs.schedule.dt,
+            time=time,
+            emulated=emulated,
         )
     if not prepared.inputs.schedule.adaptive:  # n × dt may miss the end by a rounding
         seen.snapshots[-1].clock.time = prepared.inputs.schedule.until
@@ -158,10 +165,17 @@ def _deliver(
         netcdf.write(dataset, Path(out))
         ledger.record(DataWritten(path=str(absolute(out)), digest=file_id(Path(out))))
     end, speed = seen.snapshots[-1].clock, seen.speed()
-    rate = speed.cell_steps_per_second if speed and not emulated else None
-    path = Path(out) if out else None
     return Simulation(
-        status, findings, end.step, end.dt, end.time, rate, path, dataset, device, emulated
+        status=status,
+        findings=findings,
+        n_step=end.step,
+        dt=end.dt,
+        time=end.time,
+        cell_steps_per_second=speed.cell_steps_per_second if speed and not emulated else None,
+        out=Path(out) if out else None,
+        dataset=dataset,
+        device=device,
+        emulated=emulated,
     )
 
 
@@ -209,6 +223,6 @@ async def _conduct(
             seen = observe(
                 prepared, await on_the_real_machine(context, [placement], fingerprints, attempt)
             )
-        simulation = replace(deliver(seen), tuned=used)
+        simulation = deliver(seen).model_copy(update={"tuned": used})
         finish(simulation.status)
     return simulation

@@ -1,7 +1,6 @@
 """``weatherproof new``, ``list`` and ``graph``."""
 
 import shlex
-import sys
 from collections import deque
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
@@ -11,7 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 import weatherproof
-from weatherproof.conductor.commands import shared
+from weatherproof.conductor.commands import output, shared
 from weatherproof.schemas.verdicts import exit_code
 
 if TYPE_CHECKING:
@@ -35,7 +34,9 @@ class Kind(StrEnum):
 
 
 def new(
-    spec_id: Annotated[str, typer.Argument(help="The new spec's id, such as my_scheme.")],
+    spec_id: Annotated[
+        str, typer.Argument(help="The new spec's id, such as my_scheme.", metavar="SPEC_ID")
+    ],
     *,
     kind: Annotated[Kind, typer.Option(help="The kind of spec.")] = Kind.PROBLEM,
     specs: shared.Specs = None,
@@ -45,14 +46,12 @@ def new(
     with shared.refusing(as_json=as_json):
         folder = weatherproof.new(spec_id, kind=kind.value, specs=specs)
     if as_json:
-        shared.emit_json({"spec_id": spec_id, "path": str(folder)})
+        output.emit_json({"spec_id": spec_id, "path": folder})
         return
     for path in sorted(folder.iterdir()):
-        print(f"wrote {shared.local(path)}")
-    print(
-        "next:",
-        shlex.join(["weatherproof", "run", spec_id, *(["--specs", str(specs)] if specs else [])]),
-    )
+        output.say(f"wrote {path}")
+    words = ["weatherproof", "run", spec_id, *["--specs", str(specs)] * bool(specs)]
+    output.say(f"next: {shlex.join(words)}")
 
 
 def list_specs(*, specs: shared.Specs = None, as_json: shared.Json = False) -> None:
@@ -60,7 +59,7 @@ def list_specs(*, specs: shared.Specs = None, as_json: shared.Json = False) -> N
     with shared.refusing(as_json=as_json):
         listing = weatherproof.list_specs(specs=specs)
     if as_json:
-        shared.emit_json(listing)
+        output.emit_json(listing)
     else:
         table = Table(box=None, pad_edge=False)
         for heading in ("spec", "kind", "version", "from"):
@@ -72,16 +71,16 @@ def list_specs(*, specs: shared.Specs = None, as_json: shared.Json = False) -> N
                 entry.spec_kind,
                 entry.spec_version,
                 entry.origin + _IN_PROSE[entry.informal],
-                shared.local(entry.title),
+                output.local(entry.title),
             )
-        shared.console().print(table)
+        output.console().print(table)
     for problem in listing.problems:
-        print(f"error: {shared.local(problem)}", file=sys.stderr)
+        output.aside(f"error: {problem}")
     raise shared.FinishedError(exit_code(listing.status))
 
 
 def graph(
-    spec: Annotated[str, typer.Argument(help="A spec's id, or its folder.")],
+    spec: shared.SpecName,
     *,
     specs: shared.Specs = None,
     as_json: shared.Json = False,
@@ -90,9 +89,9 @@ def graph(
     with shared.refusing(as_json=as_json):
         closure = weatherproof.graph(spec, specs=specs)
     if as_json:
-        shared.emit_json(closure)
+        output.emit_json(closure)
     else:
-        shared.console().print(Text("\n").join(_tree(closure)), soft_wrap=True)
+        output.show(Text("\n").join(_tree(closure)))
 
 
 def _tree(closure: "Graph") -> list[Text]:

@@ -8,7 +8,7 @@ from typing import Annotated, cast
 import typer
 from rich.text import Text
 
-from weatherproof.conductor.commands import shared
+from weatherproof.conductor.commands import output, shared
 from weatherproof.conductor.commands.view import badge
 from weatherproof.schemas.errors import WeatherproofError
 from weatherproof.schemas.findings import Finding
@@ -32,6 +32,7 @@ def command(
         typer.Argument(
             help="units, cfl, conservation, claim-match, eligibility, figure-diff, "
             "narration-bijection, multimodal-triangulation, or all.",
+            metavar="NAME",
         ),
     ],
     files: Annotated[
@@ -60,29 +61,28 @@ def command(
         typer.Option(help="With all: write a copy of the SimSpec with findings.", metavar="FILE"),
     ] = None,
     critics: shared.Critics = None,
-    llm_config: Annotated[
-        Path | None,
-        typer.Option(
-            help="The model that compares figures.", show_default="./llm.yaml", metavar="FILE"
-        ),
-    ] = None,
+    llm_config: shared.LlmConfig = None,
     allow_warn: shared.AllowWarn = False,
     as_json: shared.Json = False,
 ) -> None:
-    """Audit anyone's simulation, from its SimSpec, telemetry and figures."""
+    """Check anyone's simulation, from its SimSpec and results."""
     from weatherproof.actors.checks import suite
     from weatherproof.conductor import checking
 
     with shared.refusing(as_json=as_json):
         given = (telemetry, render, measured, llm_config, phase, out)
         for (option, names), value in zip(_TAKES.items(), given, strict=True):
-            if value is not None and name in suite.CHECKS and name not in names:
+            is_refused = name not in names if name in suite.CHECKS else not names
+            if value is not None and name != "all" and is_refused:
                 users = " and ".join(f"`{one}`" for one in (*names, "all"))
                 raise WeatherproofError(
                     "usage", f"`{name}` has no use for {option}", hint=f"it is for {users}"
                 )
         shared.load_critics(critics)
         if name == "figure-diff" and len(files) in (2, 3):
+            if render is not None:
+                message = "`figure-diff` takes two images, or a SimSpec and --render"
+                raise WeatherproofError("usage", message)
             findings = [checking.two_figures(files[0], files[1], "".join(files[2:]), llm_config)]
             record = checking.flat(findings[0])
         else:
@@ -98,19 +98,19 @@ def command(
                 findings = [checking.one_check(name, inputs)]
                 record = checking.flat(findings[0])
     if as_json:
-        shared.emit(json.dumps(record))
+        output.emit_line(record)
     else:
-        _describe(findings, record.get("overall"))
+        _describe(findings, record["overall"] if name == "all" else None)
     raise shared.FinishedError(exit_code(checking.status_of(findings), allow_warn=allow_warn))
 
 
 def _describe(findings: Sequence[Finding], overall: str | None) -> None:
-    console, width = shared.console(), max(len(finding.type) for finding in findings)
+    console, width = output.console(), max(len(finding.type) for finding in findings)
     for finding in findings:
-        said = shared.local(f"{finding.type:<{width}}  {finding.message}")
+        said = output.local(f"{finding.type:<{width}}  {finding.message}")
         console.print(Text.assemble(badge(finding.status), said), soft_wrap=True)
         for line in _particulars(finding) if finding.status != "pass" else ():
-            console.print(" " * 12 + shared.local(line), soft_wrap=True)
+            console.print(" " * 12 + output.local(line), soft_wrap=True)
     if overall:
         console.print(f"\n{overall.upper()}", style="bold")
 

@@ -2,7 +2,6 @@
 
 import shlex
 import socket
-import sys
 from enum import StrEnum
 from typing import Annotated
 from urllib.parse import urlsplit
@@ -11,7 +10,7 @@ import typer
 from rich.table import Table
 
 import weatherproof
-from weatherproof.conductor.commands import shared
+from weatherproof.conductor.commands import output, shared
 from weatherproof.schemas.clusters import DEFAULT_CLUSTER, SITE_LABEL, ClusterState
 
 _EXIT_CODES = {"up": 0, "degraded": 1, "down": 2}
@@ -24,7 +23,7 @@ class Action(StrEnum):
 
 
 def command(
-    action: Annotated[Action, typer.Argument(help="What to do.")],
+    action: Annotated[Action, typer.Argument(help="What to do.", metavar="ACTION")],
     *,
     name: Annotated[
         str, typer.Option("--name", help="The cluster's name.", metavar="NAME")
@@ -43,7 +42,10 @@ def command(
     ] = None,
     as_json: shared.Json = False,
 ) -> None:
-    """Start, inspect or stop a Ray cluster over the sites with `transport: ray`."""
+    """Start, inspect or stop a Ray cluster.
+
+    Its nodes are the sites with `transport: ray`.
+    """
     with shared.refusing(as_json=as_json):
         state = weatherproof.ray_cluster(
             action.value,
@@ -54,17 +56,17 @@ def command(
             head_address=head_address,
         )
     if as_json:
-        print(state.model_dump_json())
+        output.emit_json(state)
     else:
         _show(state, already=action != Action.STATUS and not state.changed)
     for problem in state.problems:
-        print(f"warning: {shared.local(problem)}", file=sys.stderr)
+        output.aside(f"warning: {problem}")
     raise shared.FinishedError(0 if action == Action.DOWN else _EXIT_CODES[state.status])
 
 
 def _show(state: ClusterState, *, already: bool) -> None:
     where = f", at {state.address}" if state.address and state.status != "down" else ""
-    print(f"cluster `{state.name}` is {state.status}{' already' * already}{where}")
+    output.say(f"cluster `{state.name}` is {state.status}{' already' * already}{where}")
     if state.nodes:
         table = Table("node", "host", "address", "cpus", "gpus", "state", box=None, pad_edge=False)
         for node in state.nodes:
@@ -74,13 +76,15 @@ def _show(state: ClusterState, *, already: bool) -> None:
             if not node.address and state.status != "down":
                 condition = "unknown"
             cells = (label, node.hostname, node.address or "-", *amounts, condition)
-            table.add_row(*map(shared.local, cells))
-        shared.console().print(table)
+            table.add_row(*map(output.local, cells))
+        output.console().print(table)
     if state.dashboard_url and state.dashboard_host:
         port = urlsplit(state.dashboard_url).port
         tunnel = shlex.join(["ssh", "-N", "-L", f"{port}:127.0.0.1:{port}", state.dashboard_host])
         here = state.dashboard_host == socket.gethostname()
-        print(f"dashboard: {state.dashboard_url}")
-        print(f"  {'from another machine, ' * here}first run: {shared.local(tunnel)}")
-        print(f"  sign in with the `token` in {state.record}")
-        print(f"use it: weatherproof {'run' if here else 'submit'} SPEC --address {state.name}")
+        output.say(f"dashboard: {state.dashboard_url}")
+        output.say(f"  {'from another machine, ' * here}first run: {tunnel}")
+        output.say(f"  sign in with the `token` in {state.record}")
+        output.say(
+            f"use it: weatherproof {'run' if here else 'submit'} SPEC --address {state.name}"
+        )

@@ -6,12 +6,11 @@ from typing import Annotated
 
 import typer
 
-from weatherproof.conductor.commands import shared
+from weatherproof.conductor.commands import output, shared
 from weatherproof.schemas.errors import WeatherproofError
+from weatherproof.schemas.verdicts import exit_code
 
 _MOST_SHOWN = 30
-_RUN = "A run's id, or enough of its start or end."
-Run = Annotated[str | None, typer.Argument(help=_RUN, show_default="the latest")]
 Author = Annotated[
     str | None, typer.Option(help="Who says so.", show_default="your login", metavar="NAME")
 ]
@@ -24,44 +23,39 @@ def _count(number: int, one: str, many: str | None = None) -> str:
     return f"{number} {one if number == 1 else many or one + 's'}"
 
 
-def _say(*lines: str) -> None:
-    shared.emit(shared.local("\n".join(lines)))
-
-
 def verify(
-    run: Run = None,
+    run: shared.RunName = None,
     *,
     allow_warn: shared.AllowWarn = False,
     workspace: shared.WorkspaceFolder = Path("workspace"),
     as_json: shared.Json = False,
 ) -> None:
-    """Check a run's ledger and hashes, and judge each verdict again from its evidence."""
+    """Check a run's ledger and hashes, and judge its evidence again."""
     from weatherproof.conductor.integrity import reading, verifying
-    from weatherproof.schemas.verdicts import exit_code
 
     with shared.refusing(as_json=as_json):
         found = verifying.verify(run, workspace=workspace)
         name = reading.find_run(reading.open_root(workspace), run)
         record = reading.read_run(workspace, name) if found.status != "fail" else None
     if as_json:
-        shared.emit(found.model_dump_json())
+        output.emit_json(found)
         raise shared.FinishedError(exit_code(found.status, allow_warn=allow_warn))
-    _say(f"Run {name}")
+    output.say(f"Run {name}")
     for one in found.findings[:_MOST_SHOWN]:
         where = one.location
         place = f"{where.path}{f':{where.line}' * bool(where.line)}" if where else ""
         word = "note" if one.status == "not-applicable" else one.status
-        _say(f"  {word:<6}{one.message}", f"        {place}")
+        output.say(f"  {word:<6}{one.message}", f"        {place}")
     if (more := len(found.findings) - _MOST_SHOWN) > 0:
-        _say(f"  and {more} more, which `--json` lists")
+        output.say(f"  and {more} more, which `--json` lists")
     if record:
         ending = record.finished.status if record.finished else "none"
         score = "unaudited" if record.score is None else f"{record.score} of 10"
-        _say(f"  its own status: {ending}; score: {score}", f"  head: {record.head}")
+        output.say(f"  its own status: {ending}; score: {score}", f"  head: {record.head}")
         for gate in (one for one in record.gates if one.status in ("fail", "warn")):
             how = "breached" if gate.status == "fail" else "shown by"
-            _say(f"  {how} {gate.type}, {gate.probe}: {gate.message}")
-    _say(
+            output.say(f"  {how} {gate.type}, {gate.probe}: {gate.message}")
+    output.say(
         "",
         f"{found.status.upper()}  {_count(found.entries, 'entry', 'entries')} in "
         f"{_count(len(found.orchestrations), 'ledger')}, {_count(found.files, 'file')}, "
@@ -71,7 +65,7 @@ def verify(
 
 
 def audit(
-    run: Run = None,
+    run: shared.RunName = None,
     *,
     rating: Annotated[int, typer.Option(help="From 0 to 10.", metavar="N")],
     reason: Annotated[str, typer.Option(help="Why.", metavar="TEXT")],
@@ -80,7 +74,10 @@ def audit(
     workspace: shared.WorkspaceFolder = Path("workspace"),
     as_json: shared.Json = False,
 ) -> None:
-    """Rate a run. If it breached a gate, its score is 0."""
+    """Rate a run, and say why.
+
+    If it breached a gate, its score is 0.
+    """
     from weatherproof.conductor.integrity import notes
 
     with shared.refusing(as_json=as_json):
@@ -88,22 +85,23 @@ def audit(
             run, rating=rating, reason=reason, author=author, model=model, workspace=workspace
         )
     if as_json:
-        shared.emit_json(made, "fail" if made.breached else "pass")
+        output.emit_json(made, "fail" if made.breached else "pass")
     else:
         label = ", model-labelled" * made.model_labelled
-        _say(f"Run {made.orchestration_id} scores {made.score} of 10 ({made.author}{label})")
+        output.say(f"Run {made.orchestration_id} scores {made.score} of 10 ({made.author}{label})")
         if made.breached:
-            _say(f"  it was rated {made.rating}, but it breached {', '.join(made.breached)}")
+            output.say(f"  it was rated {made.rating}, but it breached {', '.join(made.breached)}")
     raise shared.FinishedError(2 if made.breached else 0)
 
 
 def learn(
     lesson: Annotated[
-        str | None, typer.Argument(help="What was learnt. With none, list those kept.")
+        str | None,
+        typer.Argument(help="What was learnt. With none, list those kept.", metavar="LESSON"),
     ] = None,
     *,
     run: Annotated[
-        str | None, typer.Option(help=f"The run that shows it. {_RUN} Or `latest`.", metavar="RUN")
+        str | None, typer.Option(help="The run that shows it: its id, or `latest`.", metavar="RUN")
     ] = None,
     negative: Annotated[
         bool, typer.Option("--negative", help="It says what did not work.")
@@ -134,13 +132,15 @@ def learn(
             every = reading.read_notes(reading.open_root(workspace))
             kept = [one for one in every if one.kind == "insight"]
     if as_json:
-        shared.emit_json({"insights": [one.model_dump(mode="json") for one in kept]})
+        output.emit_json({"insights": kept})
         return
     for one in kept:
         by = one.author + ", model-labelled" * one.model_labelled
-        _say(f"{'Negative: ' * one.negative}{one.lesson}", f"  run {one.orchestration_id} ({by})")
+        output.say(
+            f"{'Negative: ' * one.negative}{one.lesson}", f"  run {one.orchestration_id} ({by})"
+        )
     if not kept:
-        _say("No lesson has been kept.")
+        output.say("No lesson has been kept.")
 
 
 def gc(
@@ -163,12 +163,12 @@ def gc(
             keep_days=keep_days, dry_run=dry_run, workspace=workspace, releases=releases
         )
     if as_json:
-        shared.emit_json(done)
+        output.emit_json(done)
         return
     if dry_run and done.removed:
-        _say(*(f"  {path}" for path in done.removed))
+        output.say(*(f"  {path}" for path in done.removed))
     parts = (path.split("/") for path in done.removed)
     kinds = Counter(part[-2] if part[0] == "pipelines" else part[0] for part in parts)
     what = ", ".join(f"{count} from {kind}/" for kind, count in kinds.items())
     verb = "Would remove" if dry_run else "Removed"
-    _say(f"{verb} {what}: {done.bytes_freed / 1e6:.1f} MB" if what else "Nothing to remove.")
+    output.say(f"{verb} {what}: {done.bytes_freed / 1e6:.1f} MB" if what else "Nothing to remove.")

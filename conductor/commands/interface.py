@@ -7,15 +7,13 @@ from typing import Annotated
 import typer
 
 import weatherproof
-from weatherproof.conductor.commands import shared
+from weatherproof.conductor.commands import output, shared
 
 
 def command(
-    spec: Annotated[str, typer.Argument(help="A spec's id, or its folder.")],
+    spec: shared.SpecName,
     *,
-    target: Annotated[
-        str, typer.Option(help="It settles the language and precision.", metavar="NAME")
-    ] = "fortran_cpu",
+    target: shared.Target = "fortran_cpu",
     function: Annotated[
         list[str] | None,
         typer.Option(help="Only this function of the spec. Repeatable.", metavar="NAME"),
@@ -34,7 +32,10 @@ def command(
     specs: shared.Specs = None,
     as_json: shared.Json = False,
 ) -> None:
-    """Show the routines that your own code must provide, and a skeleton of them."""
+    """Show the routines that your own code must provide.
+
+    A skeleton of them follows, in the target's language and precision.
+    """
     from weatherproof.conductor.interfacing import binding_of, write_start
 
     with shared.refusing(as_json=as_json):
@@ -44,14 +45,13 @@ def command(
         text = binding_of(found) if binding else found.skeleton
         path = None if out is None else write_start(found, out, binding=binding)
     if as_json:
-        shared.emit_json(found.model_dump(mode="json") | {"path": path and str(path)})
+        output.emit_json(found.model_dump(mode="json") | {"path": path})
         return
-    shared.emit(shared.local(found.summary))
+    output.say(found.summary)
     if path is None:
-        shared.emit(text.rstrip())
+        output.emit(text.rstrip())
         return
     words = ["weatherproof", "run", within or spec, "--source", str(out)]
-    words += ["--target", target] * (target != "fortran_cpu") + ["--specs", str(specs)] * bool(
-        specs
-    )
-    shared.emit(shared.local(f"wrote {path}\nfill it in, then: {shlex.join(words)}"))
+    words += ["--target", target] * (target != "fortran_cpu")
+    words += ["--specs", str(specs)] * bool(specs)
+    output.say(f"wrote {path}\nfill it in, then: {shlex.join(words)}")

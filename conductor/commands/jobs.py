@@ -1,7 +1,6 @@
 """``weatherproof submit`` and ``weatherproof jobs``."""
 
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+import shlex
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, cast, get_args
@@ -10,8 +9,8 @@ import typer
 from rich.text import Text
 
 import weatherproof
-from weatherproof.conductor.commands import shared
-from weatherproof.conductor.commands.run import Format
+from weatherproof.conductor.commands import output, shared
+from weatherproof.conductor.commands.streaming import Format, showing
 from weatherproof.conductor.commands.view import RunView, badge
 from weatherproof.schemas.errors import WeatherproofError
 from weatherproof.schemas.events import Event, NodeFinished, RunFinished, RunStarted
@@ -37,7 +36,7 @@ class Action(StrEnum):
 
 
 def submit(
-    spec: shared.SpecName = None,
+    spec: shared.SpecUnlessAll = None,
     phase: shared.LastPhase = None,
     *,
     all_specs: shared.AllSpecs = False,
@@ -60,7 +59,10 @@ def submit(
     address: Address = None,
     as_json: shared.Json = False,
 ) -> None:
-    """Send a run to a Ray cluster, where it goes on without this machine."""
+    """Send a run to a Ray cluster.
+
+    It goes on there without this machine. It calls no model, and is compared with no release.
+    """
     if all_specs and phase is None and spec in get_args(Phase):
         spec, phase = None, spec
     with shared.refusing(as_json=as_json):
@@ -83,16 +85,15 @@ def submit(
             tuning=tuning,
             address=address,
         )
-        print(submission.state().model_dump_json() if as_json else submission.job_id)
+        output.emit_json(submission.state()) if as_json else output.say(submission.job_id)
     if not as_json:
-        where = f" --address {address}" * (address is not None)
-        _note(f"submitted; see it with `weatherproof jobs follow {submission.job_id}{where}`")
+        _note(f"submitted; see it with `{_command('follow', submission.job_id, address)}`")
 
 
 def jobs(
-    action: Annotated[Action, typer.Argument(help="What to do.")] = Action.LIST,
+    action: Annotated[Action, typer.Argument(help="What to do.", metavar="ACTION")] = Action.LIST,
     job_id: Annotated[
-        str | None, typer.Argument(help="As `submit` printed it.", metavar="[ID]")
+        str | None, typer.Argument(help="As `submit` printed it.", metavar="ID")
     ] = None,
     *,
     address: Address = None,
@@ -104,7 +105,7 @@ def jobs(
     ] = Format.HUMAN,
     as_json: shared.Json = False,
 ) -> None:
-    """List submitted runs, or follow one, stop it, or fetch its results."""
+    """List submitted runs, or follow, stop or fetch one."""
     with shared.refusing(as_json=as_json):
         if (action is Action.LIST) != (job_id is None):
             need = "takes no" if action is Action.LIST else "needs a"
@@ -113,61 +114,44 @@ def jobs(
         if job_id is None:
             _show(weatherproof.jobs(address=address), as_json=as_json)
             return
-        submission = weatherproof.Submission(job_id, address=address)
         if action is Action.STOP:
-            state = submission.stop()
-            print(state.model_dump_json()) if as_json else _show([state], as_json=False)
+            state = weatherproof.Submission(job_id, address=address).stop()
+            output.emit_json(state) if as_json else _show([state], as_json=False)
             return
         if action is Action.FETCH:
-            _fetch(submission, workspace, as_json=as_json)
+            _fetch(weatherproof.Submission(job_id, address=address), workspace, as_json=as_json)
+    with showing(stdout_format, as_json=as_json) as show:
+        submission = weatherproof.Submission(job_id, address=address)
         allow_warn = submission.state().allow_warn
-    with shared.refusing(as_json=False), _watching(stdout_format, as_json=as_json) as show:
         try:
             result = submission.follow(show)
         except KeyboardInterrupt:
-            _note(f"the job goes on; `weatherproof jobs stop {job_id}` would end it")
+            _note(f"the job goes on; `{_command('stop', job_id, address)}` would end it")
             raise
     if stdout_format is Format.HUMAN and not as_json and result.nodes:
-        _note(f"the evidence is on the cluster; `weatherproof jobs fetch {job_id}` brings it here")
+        fetch = _command("fetch", job_id, address)
+        _note(f"the evidence is on the cluster; `{fetch}` brings it here")
     raise shared.FinishedError(exit_code(result.status, allow_warn=allow_warn))
 
 
-@contextmanager
-def _watching(stdout_format: Format, *, as_json: bool) -> Iterator[Callable[[Event], None]]:
-    streaming, finished = stdout_format is Format.JSONL, False
-    with ExitStack() as stack:
-        view = None if streaming or as_json else stack.enter_context(RunView())
-
-        def show(event: Event) -> None:
-            nonlocal finished
-            finished = isinstance(event, RunFinished)
-            if view is not None:
-                view.show(event)
-            elif streaming or finished:
-                shared.emit(event.model_dump_json())
-
-        try:
-            yield show
-        except WeatherproofError as error:
-            if not finished:
-                show(RunFinished(status="error", orchestration_id=None, problem=error.problem))
-            raise
+def _command(action: str, job_id: str, address: str | None) -> str:
+    where = ["--address", address] if address else []
+    return shlex.join(["weatherproof", "jobs", action, job_id, *where])
 
 
 def _fetch(submission: "weatherproof.Submission", workspace: Path, *, as_json: bool) -> None:
     events: list[Event] = []
     result = submission.fetch(workspace, events.append)
     if as_json:
-        print(result.model_dump_json())
+        output.emit_json(result)
     else:
         with RunView() as view:
             for event in events:
                 if isinstance(event, RunStarted | NodeFinished | RunFinished):
                     view.show(event)
-        print()
+        output.say()
         for node in result.nodes:
-            line = Text.assemble("  ", badge(node.status), shared.local(node.path))
-            shared.console().print(line, soft_wrap=True)
+            output.show("  ", badge(node.status), output.local(node.path))
     if result.problem is not None:
         with shared.refusing(as_json=False):
             raise WeatherproofError.of(result.problem)
@@ -176,16 +160,15 @@ def _fetch(submission: "weatherproof.Submission", workspace: Path, *, as_json: b
 
 def _show(states: "list[JobState]", *, as_json: bool) -> None:
     if as_json:
-        shared.emit_json({"jobs": [state.model_dump(mode="json") for state in states]})
+        output.emit_json({"jobs": states})
         return
     if not states:
-        print("no run has been submitted to this cluster")
+        output.say("no run has been submitted to this cluster")
     for state in states:
         began = f"{state.started.astimezone():%b %d %H:%M}" if state.started else ""
-        about = f"{began}  {shared.local(state.summary)}"
-        line = Text.assemble(f"{state.job_id}  ", badge(state.status), about)
-        shared.console().print(line, soft_wrap=True)
+        about = f"{began}  {output.local(state.summary)}"
+        output.show(f"{state.job_id}  ", badge(state.status), about)
 
 
 def _note(text: str) -> None:
-    shared.console(stderr=True).print(Text(shared.local(text), "dim"), soft_wrap=True)
+    output.show(Text(output.local(text), "dim"), stderr=True)

@@ -14,7 +14,10 @@ def command(
     specs: shared.Specs = None,
     workspace: shared.WorkspaceFolder = Path("workspace"),
 ) -> None:
-    """Serve probe, check and run to a coding agent, by MCP over standard input and output."""
+    """Serve probe, check and run to a coding agent.
+
+    It speaks MCP, over standard input and output.
+    """
     with shared.refusing(as_json=False):
         _need_the_sdk()
     from weatherproof.conductor.serving.server import serve

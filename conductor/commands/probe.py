@@ -4,8 +4,9 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+from rich.text import Text
 
-from weatherproof.conductor.commands import shared
+from weatherproof.conductor.commands import output, shared
 from weatherproof.schemas.errors import WeatherproofError
 from weatherproof.schemas.verdicts import exit_code
 
@@ -13,10 +14,14 @@ _STYLES = {"pass": "green", "fail": "bold red", "unavailable": "bold magenta"}
 
 
 def command(
-    checks: Annotated[Path, typer.Argument(help="The check file.")],
+    checks: Annotated[Path, typer.Argument(help="The check file.", metavar="CHECKS")],
     candidate: Annotated[
         Path | None,
-        typer.Argument(help="The program, or its folder.", show_default="the check file's folder"),
+        typer.Argument(
+            help="The program, or its folder.",
+            show_default="the check file's folder",
+            metavar="CANDIDATE",
+        ),
     ] = None,
     *,
     only: Annotated[
@@ -34,9 +39,7 @@ def command(
     allow_warn: shared.AllowWarn = False,
     as_json: shared.Json = False,
 ) -> None:
-    """Run a program on the probes of a check file, and measure what it gives."""
-    from rich.text import Text
-
+    """Measure what a program gives on the probes of a check file."""
     from weatherproof.actors.probes.answers import describe
     from weatherproof.conductor import probing
 
@@ -46,18 +49,18 @@ def command(
                 raise WeatherproofError("usage", "--card runs nothing, and takes only a check file")
             text = probing.rule_card(checks)
             if as_json:
-                shared.emit_json({"card": text})
+                output.emit_json({"card": text})
             else:
-                shared.emit(shared.local(text.rstrip()))
+                output.say(text.rstrip())
             return
         report = probing.probe(
             checks, candidate, only=only or (), site=site, sites=sites, address=address
         )
     if as_json:
-        shared.emit(report.model_dump_json())
+        output.emit_json(report)
     else:
-        shown = Text(shared.local(describe(report)))
+        shown = Text(output.local(describe(report)))
         for answer, style in _STYLES.items():
             shown.highlight_regex(rf"(?m)^{answer}\b", style)
-        shared.console().print(shown, soft_wrap=True)
+        output.show(shown)
     raise shared.FinishedError(exit_code(report.status, allow_warn=allow_warn))

@@ -6,35 +6,22 @@ from typing import Annotated, Literal, cast
 import typer
 
 import weatherproof
-from weatherproof.conductor.commands import shared
+from weatherproof.conductor.commands import output, shared
 from weatherproof.schemas.tuning import describe
 
 
 def command(
-    spec: Annotated[str, typer.Argument(help="A spec's id, or its folder.")],
+    spec: shared.SpecName,
     *,
-    target: Annotated[
-        str, typer.Option(help="The target to release.", metavar="NAME")
-    ] = "fortran_cpu",
-    source: Annotated[
-        list[Path] | None,
-        typer.Option(help="Your own code, as it was given to `run`. Repeatable.", metavar="DIR"),
-    ] = None,
-    producer: Annotated[
-        str, typer.Option(help="`model`, for the code that a model wrote.", metavar="NAME")
-    ] = "builtin",
+    target: shared.Target = "fortran_cpu",
+    source: shared.SourceFolders = None,
+    producer: shared.Producer = "builtin",
     allow_warn: Annotated[
         bool, typer.Option("--allow-warn", help="Accept a warning, and record it in the release.")
     ] = False,
-    site: Annotated[
-        str | None, typer.Option(help="The site at which it passed.", metavar="NAME")
-    ] = None,
-    toolchain: Annotated[
-        str | None, typer.Option(help="The toolchain with which it passed.", metavar="NAME")
-    ] = None,
-    address: Annotated[
-        str | None, typer.Option(help="The Ray cluster on which it passed.", metavar="CLUSTER")
-    ] = None,
+    site: shared.Site = None,
+    toolchain: shared.Toolchain = None,
+    address: shared.Address = None,
     tuning: shared.UseTuning = True,
     sites: shared.Sites = None,
     specs: shared.Specs = None,
@@ -42,7 +29,10 @@ def command(
     releases: shared.ReleasesFolder = Path("releases"),
     as_json: shared.Json = False,
 ) -> None:
-    """Publish a spec that has passed, as source that builds with no Python."""
+    """Publish a spec that has passed, as a release.
+
+    That is source which builds with no Python. Nothing is run: give the options that `run` had.
+    """
     with shared.refusing(as_json=as_json):
         made = weatherproof.promote(
             spec,
@@ -60,7 +50,7 @@ def command(
             address=address,
         )
     if as_json:
-        shared.emit(made.model_dump_json())
+        output.emit_json(made)
         return
     done = "Released" if made.created else "Already released:"
     lines = [
@@ -70,4 +60,4 @@ def command(
         *(f"  caveat: {caveat}" for caveat in made.caveats),
         f"  see {made.path / 'README.md'}",
     ]
-    shared.emit(shared.local("\n".join(lines)))
+    output.say(*lines)

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from itertools import groupby
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, cast
 
 import typer
 
-from weatherproof.conductor.commands import qualify_checks, shared
+from weatherproof.conductor.commands import output, qualify_checks, shared
 from weatherproof.schemas.errors import WeatherproofError
 from weatherproof.schemas.qualification import (
     DEFAULT_LIMIT,
@@ -15,13 +15,13 @@ from weatherproof.schemas.qualification import (
     Qualification,
     SpecQualification,
 )
-from weatherproof.schemas.specs import DEFAULT_LEVEL
+from weatherproof.schemas.specs import DEFAULT_LEVEL, Level
 from weatherproof.schemas.verdicts import exit_code
 
 
 def command(
     spec: Annotated[
-        str | None, typer.Argument(help="A spec's id or folder, or a check file.")
+        str | None, typer.Argument(help="A spec's id or folder, or a check file.", metavar="SPEC")
     ] = None,
     *,
     all_specs: shared.AllSpecs = False,
@@ -48,11 +48,11 @@ def command(
     workspace: shared.WorkspaceFolder = Path("workspace"),
     as_json: shared.Json = False,
 ) -> None:
-    """Find which faults a spec's tests, or a check file, catch and which they miss."""
+    """Find the faults that a spec's tests, or a check file, miss."""
     from weatherproof.conductor.qualifying.specs import qualify
 
     def show(one: SpecQualification) -> None:
-        shared.emit(shared.local("\n".join(_lines(one))))
+        output.say(*_lines(one))
 
     with shared.refusing(as_json=as_json):
         if spec is not None and spec.lower().endswith((".yaml", ".yml")):
@@ -79,7 +79,7 @@ def command(
         found = qualify(
             spec,
             all_specs=all_specs,
-            level=level,  # type: ignore[arg-type]
+            level=cast(Level, level),
             sample=sample,
             seed=seed,
             limit=limit,
@@ -88,7 +88,7 @@ def command(
             workspace=workspace,
             on_event=None if as_json else show,
         )
-    shared.emit(found.model_dump_json() if as_json else _conclusion(found))
+    output.emit_json(found) if as_json else output.say(_conclusion(found))
     raise shared.FinishedError(exit_code(found.status, allow_warn=allow_warn))
 
 
@@ -114,10 +114,10 @@ def _lines(one: SpecQualification) -> Iterator[str]:
 
 def _conclusion(found: Qualification) -> str:
     if (percent := found.percent_killed) is None:
-        return "error: no mutant changes a result, so nothing was learnt of the tests"
+        return "ERROR  no mutant changes a result, so nothing was learnt of the tests"
     about = "about " * any(len(one.mutants) < one.possible for one in found.specs)
     shown = f"{about}{int(10 * percent) / 10:g}%"  # rounded down, so that 100 means all
-    line = f"{found.status}: the tests kill {shown} of the mutants that change a result"
+    line = f"{found.status.upper()}  the tests kill {shown} of the mutants that change a result"
     if errors := [one.spec_id for one in found.specs if one.problem]:
         return f"{line}, but for {', '.join(errors)}, which could not be qualified"
     return line if found.at_least is None else f"{line}; {found.at_least:g}% is asked for"

@@ -6,7 +6,7 @@ from typing import Annotated, NoReturn
 import typer
 from rich.text import Text
 
-from weatherproof.conductor.commands import shared
+from weatherproof.conductor.commands import output, shared
 from weatherproof.schemas.check_qualification import CheckQualification, Kind, ProgramOutcome
 from weatherproof.schemas.verdicts import exit_code
 
@@ -51,23 +51,23 @@ def command(
             address=address,
         )
     if as_json:
-        shared.emit(result.model_dump_json())
+        output.emit_json(result)
     else:
         _describe(result)
     raise shared.FinishedError(exit_code(result.status, allow_warn=allow_warn))
 
 
 def _describe(result: CheckQualification) -> None:
-    console = shared.console()
-    width = max(len(shared.local(one.program)) for one in result.programs)
+    console = output.console()
+    width = max(len(output.local(one.program)) for one in result.programs)
     for kind in result.counts:
         console.print(f"{kind}: {_tally(result, kind)}", style="bold")
         for one in (one for one in result.programs if one.kind == kind):
             word = (f"  {one.outcome.replace('_', ' '):<13}", _STYLES.get(one.outcome, "green"))
-            said = f"{shared.local(one.program):<{width}}  {shared.local(_why(one))}".rstrip()
+            said = f"{output.local(one.program):<{width}}  {output.local(_why(one))}".rstrip()
             console.print(Text.assemble(word, said), soft_wrap=True)
     for note in result.notes:
-        console.print(f"note: {shared.local(note)}", soft_wrap=True)
+        console.print(f"note: {output.local(note)}", soft_wrap=True)
     console.print(f"\n{result.status.upper()}", style="bold")
 
 

@@ -1,20 +1,16 @@
 """``weatherproof report``."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from weatherproof.conductor.commands import shared
+from weatherproof.conductor.commands import output, shared
 from weatherproof.schemas.verdicts import exit_code
 
 
 def command(
-    run: Annotated[
-        str | None,
-        typer.Argument(help="A run's id, or its start or end.", show_default="the latest"),
-    ] = None,
+    run: shared.RunName = None,
     *,
     junit: Annotated[
         Path | None, typer.Option(help="Also write its tests as JUnit XML.", metavar="FILE")
@@ -29,9 +25,9 @@ def command(
     with shared.refusing(as_json=as_json):
         written = report(run, junit=junit, workspace=workspace)
     for warning in written.warnings:
-        print(f"warning: the report lacks {shared.local(warning)}", file=sys.stderr)
+        output.aside(f"warning: the report lacks {warning}")
     if as_json:
-        shared.emit(written.model_dump_json())
+        output.emit_json(written)
     else:
-        shared.emit(shared.local(written.page))
+        output.say(written.page)
     raise shared.FinishedError(exit_code(written.status, allow_warn=allow_warn))

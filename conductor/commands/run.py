@@ -1,7 +1,5 @@
 """``weatherproof run``."""
 
-from contextlib import ExitStack
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Literal, cast, get_args
 
@@ -9,20 +7,13 @@ import typer
 
 import weatherproof
 from weatherproof.conductor.commands import shared
-from weatherproof.conductor.commands.view import RunView
-from weatherproof.schemas.errors import WeatherproofError
-from weatherproof.schemas.events import Event, RunFinished
+from weatherproof.conductor.commands.streaming import Format, showing
 from weatherproof.schemas.specs import DEFAULT_LEVEL, Level
 from weatherproof.schemas.verdicts import Phase, exit_code
 
 
-class Format(StrEnum):
-    HUMAN = "human"
-    JSONL = "jsonl"
-
-
 def command(
-    spec: shared.SpecName = None,
+    spec: shared.SpecUnlessAll = None,
     phase: shared.LastPhase = None,
     *,
     all_specs: shared.AllSpecs = False,
@@ -38,16 +29,9 @@ def command(
     toolchain: shared.Toolchains = None,
     address: shared.Address = None,
     dashboard: Annotated[bool, typer.Option("--dashboard", help="Serve Ray's dashboard.")] = False,
-    producer: Annotated[
-        str, typer.Option(help="Who writes the kernels: builtin or model.", metavar="NAME")
-    ] = "builtin",
-    llm_config: Annotated[
-        Path | None,
-        typer.Option(help="Which models to call. Default: ./llm.yaml", metavar="FILE"),
-    ] = None,
-    wait_usage_reset: Annotated[
-        bool, typer.Option("--wait-usage-reset", help="Wait out a model's usage limit.")
-    ] = False,
+    producer: shared.Producer = "builtin",
+    llm_config: shared.LlmConfig = None,
+    wait_usage_reset: shared.WaitUsageReset = False,
     sites: shared.Sites = None,
     specs: shared.Specs = None,
     workspace: shared.WorkspaceFolder = Path("workspace"),
@@ -57,52 +41,36 @@ def command(
     ] = Format.HUMAN,
     as_json: shared.Json = False,
 ) -> None:
-    """Compile, generate, build and validate a spec, with all that it depends on."""
+    """Compile, generate, build and validate a spec.
+
+    All that it depends on is taken through too. Work that the workspace holds is skipped.
+    """
     if all_specs and phase is None and spec in get_args(Phase):
         spec, phase = None, spec
-    streaming = stdout_format is Format.JSONL
-    last: Event | None = None
-
-    with ExitStack() as stack:
-        stack.enter_context(shared.refusing(as_json=False))
-        view = None if streaming or as_json else stack.enter_context(RunView(workspace=workspace))
-
-        def show(event: Event) -> None:
-            nonlocal last
-            last = event
-            if view is not None:
-                view.show(event)
-            elif streaming or isinstance(event, RunFinished):
-                shared.emit(event.model_dump_json())
-
-        try:
-            result = weatherproof.run(
-                spec,
-                cast(Phase, phase or "validate"),
-                all_specs=all_specs,
-                targets=target or (),
-                sources=source or (),
-                level=cast(Level, level),
-                with_deps=with_deps,
-                site=site,
-                toolchains=toolchain or (),
-                address=address,
-                dashboard=dashboard,
-                producer=cast(Literal["builtin", "model"], producer),
-                llm_config=llm_config,
-                wait_usage_reset=wait_usage_reset,
-                sites=sites,
-                specs=specs,
-                workspace=workspace,
-                releases=releases,
-                force=force,
-                keep_going=keep_going,
-                allow_warn=allow_warn,
-                tuning=tuning,
-                on_event=show,
-            )
-        except WeatherproofError as error:
-            if not isinstance(last, RunFinished):
-                show(RunFinished(status="error", orchestration_id=None, problem=error.problem))
-            raise
+    with showing(stdout_format, as_json=as_json, workspace=workspace) as show:
+        result = weatherproof.run(
+            spec,
+            cast(Phase, phase or "validate"),
+            all_specs=all_specs,
+            targets=target or (),
+            sources=source or (),
+            level=cast(Level, level),
+            with_deps=with_deps,
+            site=site,
+            toolchains=toolchain or (),
+            address=address,
+            dashboard=dashboard,
+            producer=cast(Literal["builtin", "model"], producer),
+            llm_config=llm_config,
+            wait_usage_reset=wait_usage_reset,
+            sites=sites,
+            specs=specs,
+            workspace=workspace,
+            releases=releases,
+            force=force,
+            keep_going=keep_going,
+            allow_warn=allow_warn,
+            tuning=tuning,
+            on_event=show,
+        )
     raise shared.FinishedError(exit_code(result.status, allow_warn=allow_warn))

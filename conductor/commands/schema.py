@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from weatherproof.conductor.commands import shared
+from weatherproof.conductor.commands import output, shared
 
 
 def command(
@@ -13,7 +13,8 @@ def command(
         str,
         typer.Argument(
             help="simspec, sites, deps, target, binding, llm, report, verdict, "
-            "aggregate_verdict, summary, perf, diagnostics, release or catalog."
+            "aggregate_verdict, summary, perf, diagnostics, release or catalog.",
+            metavar="NAME",
         ),
     ],
     *,
@@ -23,4 +24,4 @@ def command(
     from weatherproof.conductor.json_schemas import json_schema
 
     with shared.refusing(as_json=as_json):
-        shared.emit(json.dumps(json_schema(name), indent=None if as_json else 2))
+        output.emit(json.dumps(json_schema(name), indent=None if as_json else 2))

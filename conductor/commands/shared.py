@@ -1,17 +1,13 @@
-"""Options, output and ways of ending that every subcommand has in common."""
+"""The options, and the ways of ending, that subcommands have in common."""
 
-import json
-import os
-import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
 import typer
-from rich.console import Console
 
-from weatherproof.schemas.base import Model
+from weatherproof.conductor.commands import output
 from weatherproof.schemas.capacity import out_of_memory
 from weatherproof.schemas.errors import WeatherproofError
 
@@ -23,7 +19,7 @@ Sites = Annotated[
     Path | None, typer.Option(help="The sites file.", show_default="./sites.yaml", metavar="FILE")
 ]
 Site = Annotated[
-    str | None, typer.Option(help="Run at this site, whatever the sites file says.", metavar="NAME")
+    str | None, typer.Option(help="Use this site, whatever the sites file says.", metavar="NAME")
 ]
 WorkspaceFolder = Annotated[
     Path, typer.Option(help="Where artifacts and evidence are kept.", metavar="DIR")
@@ -31,22 +27,36 @@ WorkspaceFolder = Annotated[
 ReleasesFolder = Annotated[Path, typer.Option(help="Where releases are kept.", metavar="DIR")]
 Address = Annotated[
     str | None,
-    typer.Option(help="Join this Ray cluster, by its name or address.", metavar="CLUSTER"),
+    typer.Option(help="Use this Ray cluster, by its name or address.", metavar="CLUSTER"),
 ]
-SpecName = Annotated[str | None, typer.Argument(help="A spec's id, or its folder.")]
+_SPEC = "A spec's id, or its folder."
+SpecName = Annotated[str, typer.Argument(help=_SPEC, metavar="SPEC")]
+SpecUnlessAll = Annotated[str | None, typer.Argument(help=_SPEC, metavar="SPEC")]
+ProblemName = Annotated[str, typer.Argument(help="A problem's id, or its folder.", metavar="SPEC")]
+RunName = Annotated[
+    str | None,
+    typer.Argument(
+        help="A run's id, or enough of its start or end.", show_default="latest", metavar="RUN"
+    ),
+]
 LastPhase = Annotated[
     str | None,
     typer.Argument(
-        help="Stop after compile, generate, build or validate.", show_default="validate"
+        help="Stop after compile, generate, build or validate.",
+        show_default="validate",
+        metavar="PHASE",
     ),
 ]
 AllSpecs = Annotated[
     bool,
     typer.Option("--all", help="Every spec of the project; if it has none, of the library."),
 ]
+Target = Annotated[str, typer.Option(help="The target.", metavar="NAME")]
 Targets = Annotated[
     list[str] | None,
-    typer.Option(help="Repeat it to compare targets.", show_default="fortran_cpu", metavar="NAME"),
+    typer.Option(
+        help="The target. Repeat it to compare several.", show_default="fortran_cpu", metavar="NAME"
+    ),
 ]
 SourceFolders = Annotated[
     list[Path] | None,
@@ -66,11 +76,17 @@ KeepGoing = Annotated[
 ]
 SiteNames = Annotated[
     list[str] | None,
-    typer.Option(help="Run here, whatever the sites file says. Repeatable.", metavar="NAME"),
+    typer.Option(help="Use this site, whatever the sites file says. Repeatable.", metavar="NAME"),
+]
+Toolchain = Annotated[
+    str | None, typer.Option(help="One of the site's toolchains.", metavar="NAME")
 ]
 Toolchains = Annotated[
     list[str] | None,
-    typer.Option(help="Repeat it, or say `all`, to compare toolchains.", metavar="NAME"),
+    typer.Option(
+        help="One of the site's toolchains. Repeat it, or say `all`, to compare several.",
+        metavar="NAME",
+    ),
 ]
 AllowWarn = Annotated[bool, typer.Option("--allow-warn", help="Exit with 0 on a warning.")]
 UseTuning = Annotated[
@@ -79,6 +95,20 @@ UseTuning = Annotated[
 Critics = Annotated[
     list[Path] | None,
     typer.Option(help="Run this file, which registers critics. Repeatable.", metavar="FILE.py"),
+]
+Parameters = Annotated[
+    list[str] | None,
+    typer.Option("--set", help="A parameter of the case. Repeatable.", metavar="NAME=VALUE"),
+]
+Producer = Annotated[
+    str, typer.Option(help="Who writes the kernels: builtin or model.", metavar="NAME")
+]
+LlmConfig = Annotated[
+    Path | None,
+    typer.Option(help="Which models to call.", show_default="./llm.yaml", metavar="FILE"),
+]
+WaitUsageReset = Annotated[
+    bool, typer.Option("--wait-usage-reset", help="Wait out a model's usage limit.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 
@@ -91,58 +121,15 @@ class FinishedError(Exception):
         self.code = code
 
 
-def drop_output() -> None:
-    """The reader has what it wanted, as with ``| head``. The work goes on."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-
-
-def emit(line: str) -> None:
-    try:
-        print(line, flush=True)
-    except BrokenPipeError:
-        drop_output()
-
-
-def emit_json(result: Model | Mapping[str, object], status: str = "pass") -> None:
-    """With a ``status`` if it has none of its own, so that a script can always ask for that."""
-    keys = json.loads(result.model_dump_json()) if isinstance(result, Model) else result
-    emit(json.dumps({"status": status, **keys}, separators=(",", ":")))
-
-
-def emit_refusal(error: WeatherproofError) -> None:
-    emit_json({"error": local(error), "problem": error.problem.model_dump(mode="json")}, "error")
-
-
-class _Console(Console):
-    def on_broken_pipe(self) -> None:
-        self.quiet = True
-        drop_output()
-
-
-def console(*, stderr: bool = False) -> Console:
-    """Markup is off, so that a user's text stays text. In a file, no line is folded."""
-    plain = _Console(stderr=stderr, markup=False, emoji=False, highlight=False)
-    if not plain.is_terminal:
-        plain.width = 1000
-    return plain
-
-
-def local(text: object) -> str:
-    """Paths below the current folder, as the user would type them; and no control characters."""
-    here = f"{Path.cwd()}{os.sep}"
-    shown = str(text) if here == os.sep * 2 else str(text).replace(here, "")
-    return "".join(c if c.isprintable() or c in "\n\t" else "?" for c in shown)
-
-
 @contextmanager
 def refusing(*, as_json: bool) -> Iterator[None]:
     try:
         yield
     except (WeatherproofError, MemoryError) as raised:
         error = raised if isinstance(raised, WeatherproofError) else out_of_memory()
-        print(f"error: {local(error)}", file=sys.stderr)
+        output.aside(f"error: {error}")
         if as_json:
-            emit_refusal(error)
+            output.emit_refusal(error)
         raise FinishedError(3) from None
 
 

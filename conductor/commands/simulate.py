@@ -1,6 +1,5 @@
 """``weatherproof simulate``."""
 
-import json
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
@@ -9,7 +8,7 @@ import typer
 from rich.text import Text
 
 import weatherproof
-from weatherproof.conductor.commands import shared
+from weatherproof.conductor.commands import output, shared
 from weatherproof.conductor.commands.view import RunView, badge
 from weatherproof.conductor.commands.wording import explain
 from weatherproof.schemas.findings import with_unit
@@ -18,21 +17,16 @@ from weatherproof.schemas.verdicts import exit_code
 
 
 def command(
-    spec: Annotated[str, typer.Argument(help="A problem's id, or its folder.")],
+    spec: shared.ProblemName,
     *,
-    settings: Annotated[
-        list[str] | None,
-        typer.Option("--set", help="A parameter; repeat it for more.", metavar="NAME=VALUE"),
-    ] = None,
+    settings: shared.Parameters = None,
     out: Annotated[
         Path | None, typer.Option(help="Write the fields as CF NetCDF.", metavar="FILE.nc")
     ] = None,
     every: Annotated[
         int | None, typer.Option(help="Also keep the state each so many steps.", metavar="STEPS")
     ] = None,
-    target: Annotated[
-        str, typer.Option(help="The target to run on.", metavar="NAME")
-    ] = "fortran_cpu",
+    target: shared.Target = "fortran_cpu",
     source: shared.SourceFolders = None,
     threads: Annotated[
         int | None,
@@ -41,9 +35,7 @@ def command(
     tuning: shared.UseTuning = True,
     allow_warn: shared.AllowWarn = False,
     site: shared.Site = None,
-    toolchain: Annotated[
-        str | None, typer.Option(help="One of the site's.", metavar="NAME")
-    ] = None,
+    toolchain: shared.Toolchain = None,
     address: shared.Address = None,
     sites: shared.Sites = None,
     specs: shared.Specs = None,
@@ -72,12 +64,7 @@ def command(
             on_event=view.show if view else None,
         )
     if as_json:
-        keys = ("status", "n_step", "dt", "time", "cell_steps_per_second", "device", "emulated")
-        record = {key: getattr(result, key) for key in keys}
-        record["tuned"] = result.tuned
-        record["out"] = result.out and str(result.out)
-        record["findings"] = [json.loads(finding.model_dump_json()) for finding in result.findings]
-        print(json.dumps(record))
+        output.emit_json(result)
     else:
         _describe(result, out)
     raise shared.FinishedError(exit_code(result.status, allow_warn=allow_warn))
@@ -103,6 +90,6 @@ def _describe(result: "weatherproof.Simulation", out: Path | None) -> None:
     if result.tuned:
         lines.append(Text(f"tuned: {describe(result.tuned)}", "dim"))
     if result.out:
-        lines.append(Text(f"fields: {shared.local(result.out)}", "dim"))
+        lines.append(Text(f"fields: {output.local(result.out)}", "dim"))
     for line in lines:
-        shared.console().print(line, soft_wrap=True)
+        output.show(line)

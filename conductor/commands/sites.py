@@ -7,7 +7,7 @@ import typer
 from rich.text import Text
 
 import weatherproof
-from weatherproof.conductor.commands import shared
+from weatherproof.conductor.commands import output, shared
 from weatherproof.conductor.commands.view import badge
 from weatherproof.schemas.verdicts import exit_code
 
@@ -16,7 +16,9 @@ if TYPE_CHECKING:
 
 
 def command(
-    names: Annotated[list[str] | None, typer.Argument(help="Only these sites.")] = None,
+    names: Annotated[
+        list[str] | None, typer.Argument(help="Only these sites.", metavar="NAME")
+    ] = None,
     *,
     sites: shared.Sites = None,
     specs: shared.Specs = None,
@@ -30,15 +32,15 @@ def command(
             names or (), sites=sites, specs=specs, workspace=workspace, address=address
         )
     if as_json:
-        print(survey.model_dump_json())
+        output.emit_json(survey)
     for report in () if as_json else survey.sites:
         sound = not (report.problem or any(toolchain.problem for toolchain in report.toolchains))
         head = Text.assemble(badge("pass" if sound else "error"), (report.name, "bold"))
-        head.append(f"  {shared.local(report.reached_by)}", "dim")
+        head.append(f"  {output.local(report.reached_by)}", "dim")
         lines = [
-            Text(" " * 10 + line) for line in shared.local("\n".join(_facts(report))).split("\n")
+            Text(" " * 10 + line) for line in output.local("\n".join(_facts(report))).split("\n")
         ]
-        shared.console().print(Text("\n").join([head, *lines]), soft_wrap=True)
+        output.show(Text("\n").join([head, *lines]))
     raise shared.FinishedError(exit_code(survey.status))
 
 

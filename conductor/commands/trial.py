@@ -5,34 +5,35 @@ from typing import Annotated
 
 import typer
 
-from weatherproof.conductor.commands import shared
+from weatherproof.conductor.commands import output, shared
 from weatherproof.schemas.errors import WeatherproofError
 from weatherproof.schemas.trials import Attempt, Comparison, TrialReport
 
 
 def command(
     file: Annotated[
-        Path, typer.Argument(help="A trial file (.yaml) to run, or a table of results to compare.")
+        Path,
+        typer.Argument(
+            help="A trial file (.yaml) to run, or a table of results to compare.", metavar="FILE"
+        ),
     ],
     *,
     baseline: Annotated[
         str | None,
         typer.Option(help="The arm to compare with.", show_default="card", metavar="ARM"),
     ] = None,
-    llm_config: Annotated[
-        Path | None,
-        typer.Option(help="Which model to call.", show_default="./llm.yaml", metavar="FILE"),
-    ] = None,
-    wait_usage_reset: Annotated[
-        bool, typer.Option("--wait-usage-reset", help="Wait out a model's usage limit.")
-    ] = False,
+    llm_config: shared.LlmConfig = None,
+    wait_usage_reset: shared.WaitUsageReset = False,
     site: shared.Site = None,
     sites: shared.Sites = None,
     address: shared.Address = None,
     workspace: shared.WorkspaceFolder = Path("workspace"),
     as_json: shared.Json = False,
 ) -> None:
-    """Compare repairs made with a rule card alone, and with a check that can be called."""
+    """Measure whether a check helps a model to repair code.
+
+    Repairs made with a rule card alone are compared with those made with a check to call.
+    """
     with shared.refusing(as_json=as_json):
         if file.suffix.lower() in (".yaml", ".yml"):
             from weatherproof.conductor.trials.running import run_trial
@@ -56,15 +57,15 @@ def command(
 
             report = summarise(read_results(file), str(file), baseline)
     if as_json:
-        shared.emit_json(report)
+        output.emit_json(report)
     else:
-        shared.emit(shared.local(_describe(report)))
+        output.say(_describe(report))
 
 
 def _tell(attempt: Attempt) -> None:
     word = "repaired" if attempt.grade and attempt.grade.status == "pass" else "failed"
     how = "submitted" if attempt.ending == "submitted" else f"out of {attempt.ending}"
-    shared.emit(f"  {word:<10}{attempt.task}, {attempt.arm} {attempt.repeat}: {how}")
+    output.say(f"  {word:<10}{attempt.task}, {attempt.arm} {attempt.repeat}: {how}")
 
 
 def _describe(report: TrialReport) -> str:

@@ -9,7 +9,7 @@ import typer
 from rich.text import Text
 
 import weatherproof
-from weatherproof.conductor.commands import shared
+from weatherproof.conductor.commands import output, shared
 from weatherproof.conductor.commands.view import badge
 from weatherproof.schemas import events
 from weatherproof.schemas.errors import WeatherproofError
@@ -22,16 +22,10 @@ _LOOKS_FASTER = 1.05
 
 
 def command(
-    spec: Annotated[str, typer.Argument(help="A problem's id, or its folder.")],
+    spec: shared.ProblemName,
     *,
-    target: Annotated[
-        str, typer.Option(help="The target to tune.", metavar="NAME")
-    ] = "fortran_cpu",
-    site: shared.Site = None,
-    settings: Annotated[
-        list[str] | None,
-        typer.Option("--set", help="A parameter of the timed case.", metavar="NAME=VALUE"),
-    ] = None,
+    target: shared.Target = "fortran_cpu",
+    settings: shared.Parameters = None,
     budget: Annotated[float, typer.Option(help="The time to take.", metavar="SECONDS")] = 120,
     threads: Annotated[
         int | None, typer.Option(help="Tune for so many.", show_default="searched", metavar="N")
@@ -42,9 +36,8 @@ def command(
     allow_warn: shared.AllowWarn = False,
     show: Annotated[bool, typer.Option("--show", help="Only show what is stored.")] = False,
     forget: Annotated[bool, typer.Option("--forget", help="Only remove what is stored.")] = False,
-    toolchain: Annotated[
-        str | None, typer.Option(help="One of the site's.", metavar="NAME")
-    ] = None,
+    site: shared.Site = None,
+    toolchain: shared.Toolchain = None,
     address: shared.Address = None,
     sites: shared.Sites = None,
     specs: shared.Specs = None,
@@ -52,7 +45,10 @@ def command(
     releases: shared.ReleasesFolder = Path("releases"),
     as_json: shared.Json = False,
 ) -> None:
-    """Find the options with which a problem is fastest at a site, for later runs to use."""
+    """Find the options with which a problem is fastest at a site.
+
+    They are stored, and later runs use them.
+    """
     where: dict[str, Any] = {"target": target, "site": site, "toolchain": toolchain}
     where |= {"sites": sites, "specs": specs, "workspace": workspace, "address": address}
     with ExitStack() as stack:
@@ -65,11 +61,10 @@ def command(
                 raise WeatherproofError("usage", message)
             found = stored_winners(spec, forget=forget, **where)
             if as_json:
-                listed = [one.model_dump(mode="json") for one in found]
-                shared.emit_json({"forgotten" if forget else "stored": listed})
+                output.emit_json({"forgotten" if forget else "stored": found})
             else:
                 lines = [line for one in found for line in _stored(one, forgotten=forget)]
-                shared.emit(shared.local("\n".join(lines) or f"{spec} is not tuned on {target}"))
+                output.say("\n".join(lines) or f"{spec} is not tuned on {target}")
             return
         view = None if as_json else stack.enter_context(_View())
         result = weatherproof.tune(
@@ -83,7 +78,7 @@ def command(
             **where,
         )
     if as_json:
-        shared.emit(result.model_dump_json())
+        output.emit_json(result)
     else:
         _describe(result)
     raise shared.FinishedError(exit_code(result.status, allow_warn=allow_warn))
@@ -101,10 +96,6 @@ def _stored(one: StoredTuning, *, forgotten: bool) -> Iterator[str]:
         yield f"  tuned at {tuning.time}{busy * bool(tuning.foreign_cores)}"
 
 
-def _say(*parts: Text | str) -> None:
-    shared.console().print(Text.assemble(*parts), soft_wrap=True)
-
-
 def _describe(result: TuneResult) -> None:
     same = sum(one.outcome == "same_source" for one in result.attempts)
     timed = sum(one.speedup is not None for one in result.attempts)
@@ -119,11 +110,11 @@ def _describe(result: TuneResult) -> None:
         f"the site was busy: others used up to {result.foreign_cores} cores": result.foreign_cores,
         "later runs in this workspace use it, unless they are given --no-tuning": result.winner,
     }
-    _say()
+    output.show()
     for note in (note for note, due in notes.items() if due):
-        _say(note)
+        output.show(note)
     word = Text(result.status.upper(), f"bold {badge(result.status).style}")
-    _say(word, f"  {shared.local(result.message)}")
+    output.show(word, f"  {output.local(result.message)}")
 
 
 class _View:
@@ -137,7 +128,9 @@ class _View:
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         if kind is KeyboardInterrupt:
-            _say("\ninterrupted: what was stored stands, and the builds are kept for next time")
+            output.show(
+                "\ninterrupted: what was stored stands, and the builds are kept for next time"
+            )
 
     def show(self, event: events.Event) -> None:
         match event:
@@ -146,26 +139,28 @@ class _View:
                 place = describe_place(node.target, node.site, node.toolchain)
                 titles = (f"validating {self._spec_id} on {place}", "", "validating the winner")
                 if title := titles[self._runs]:
-                    _say(Text(title, "bold"))
+                    output.show(Text(title, "bold"))
                 self._runs += 1
             case events.SiteWaiting():
-                _say("  ", badge("waiting"), shared.local(f"site {event.site} is {event.state}"))
+                output.show(
+                    "  ", badge("waiting"), output.local(f"site {event.site} is {event.state}")
+                )
             case events.SiteTrouble() | events.JobRetried():
-                _say("  ", badge("note"), shared.local(event.problem.message))
+                output.show("  ", badge("note"), output.local(event.problem.message))
             case events.NodeFinished() if event.verdict and event.spec_id == self._spec_id:
-                _say(
+                output.show(
                     "  ", badge(event.status), event.verdict.headline(), " (cached)" * event.cached
                 )
             case events.SearchStarted(workload=workload):
                 values = " ".join(f"{name}={value}" for name, value in workload.parameters.items())
-                _say(
-                    Text(f"timing {workload}", "bold"), shared.local(f" ({values})" * bool(values))
+                output.show(
+                    Text(f"timing {workload}", "bold"), output.local(f" ({values})" * bool(values))
                 )
-                _say(Text("  each variant's speed, relative to the best so far:", "dim"))
+                output.show(Text("  each variant's speed, relative to the best so far:", "dim"))
             case events.VariantTried(attempt=one) if one.outcome != "same_source":
                 lucky = one.outcome == "no_better" and (one.speedup or 0) >= _LOOKS_FASTER
                 outcome = "unproven" if lucky else one.outcome.replace("_", " ")
                 word = Text(f"{outcome:<10}", "green" if one.outcome == "leads" else "dim")
                 gain = f"{one.speedup:5.2f}" if one.speedup else ""
-                why = shared.local(f": {one.why}" * bool(one.why))
-                _say("  ", word, f"{gain:5}  {describe(one.options)}", why)
+                why = output.local(f": {one.why}" * bool(one.why))
+                output.show("  ", word, f"{gain:5}  {describe(one.options)}", why)

@@ -11,7 +11,7 @@ from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
 
-from weatherproof.conductor.commands.shared import console, local
+from weatherproof.conductor.commands.output import console, local
 from weatherproof.conductor.commands.wording import (
     attempts,
     figures,

@@ -8,7 +8,7 @@ import typer
 from rich.text import Text
 
 import weatherproof
-from weatherproof.conductor.commands import shared
+from weatherproof.conductor.commands import output, shared
 from weatherproof.conductor.commands.view import badge
 from weatherproof.conductor.commands.wording import explain
 from weatherproof.schemas.findings import Finding
@@ -22,10 +22,10 @@ _MARK = "weatherproof: "
 
 
 def command(
-    simspec: Annotated[str, typer.Argument(help="The rules, as YAML or JSON.")],
+    simspec: Annotated[str, typer.Argument(help="The rules, as YAML or JSON.", metavar="SIMSPEC")],
     words: Annotated[
         list[str] | None,
-        typer.Argument(help="The model's command, after `--`.", metavar="[-- COMMAND]"),
+        typer.Argument(help="The model's command, after `--`.", metavar="-- COMMAND"),
     ] = None,
     *,
     file: Annotated[
@@ -49,7 +49,7 @@ def command(
     allow_warn: shared.AllowWarn = False,
     as_json: shared.Json = False,
 ) -> None:
-    """Guard any running simulation, and stop it if it breaks a declared rule."""
+    """Guard any running simulation, and stop it if it breaks a rule."""
     words = words or []
     starts_here = bool(words) and site is None
     front = None
@@ -71,12 +71,14 @@ def command(
                 replay=replay,
                 on_event=lambda event: _show(event, replayed=replay is not None),
             )
+            if as_json:
+                if starts_here:  # on a line of its own, even if the model has left one unfinished
+                    output.say()
+                output.emit_json(report)
+            else:
+                _sum_up(report, replayed=replay is not None)
         interrupted = report.interrupted and report.status != "fail"
         code = 130 if interrupted else exit_code(report.status, allow_warn=allow_warn)
-        if as_json:  # on a line of its own, even if the model has left one unfinished
-            shared.emit("\n" * starts_here + report.model_dump_json())
-        else:
-            _sum_up(report, replayed=replay is not None)
     except shared.FinishedError as refusal:
         code = refusal.code
     except KeyboardInterrupt:
@@ -87,7 +89,7 @@ def command(
 
 
 def _print(line: Text) -> None:
-    shared.console(stderr=True).print(Text(_MARK, "dim").append(line), soft_wrap=True)
+    output.show(Text(_MARK, "dim").append(line), stderr=True)
 
 
 def _show(event: "Event", *, replayed: bool) -> None:
@@ -98,7 +100,7 @@ def _show(event: "Event", *, replayed: bool) -> None:
         case Finding():
             _finding(event, event.status)
         case _:
-            _print(Text(shared.local(event)))
+            _print(Text(output.local(event)))
 
 
 def _finding(finding: Finding, word: str) -> None:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 
-from weatherproof.conductor.commands.shared import local
+from weatherproof.conductor.commands.output import local
 from weatherproof.schemas.findings import Finding
 from weatherproof.schemas.sites import describe_place
 from weatherproof.schemas.verdicts import TestVerdict, Verdict

@@ -1,6 +1,5 @@
 """A run's record, arranged for a reader: its nodes with the gravest first, and their specs."""
 
-import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,6 +11,7 @@ import yaml
 from pydantic import ValidationError
 
 from weatherproof.conductor.integrity.reading import Record
+from weatherproof.conductor.paths import from_folder
 from weatherproof.conductor.planning.compiling import Compiled
 from weatherproof.conductor.store.workspace import damaged, read_bytes, read_record
 from weatherproof.schemas.artifacts import DependencyGraph
@@ -89,8 +89,7 @@ class Story:
 
     def local(self, text: object) -> str:
         """With paths from the folder that holds the workspace."""
-        above = f"{self.record.root.parent}{os.sep}"
-        return str(text) if above == os.sep * 2 else str(text).replace(above, "")
+        return from_folder(str(text), self.record.root.parent)
 
     @cached_property
     def start(self) -> RunStarted | None:

@@ -1,12 +1,17 @@
 """The command line, as a user meets it."""
 
 import json
+import os
 import subprocess
 import sys
 
 import pytest
+from typer.testing import CliRunner
 
 import weatherproof
+from tests.conductor.project import COMMAND
+from weatherproof.conductor.cli import app
+from weatherproof.conductor.commands import output
 
 
 def test_every_kind_of_new_spec_passes(project):
@@ -107,3 +112,36 @@ def test_a_script_can_always_ask_for_the_status(empty):
     said = json.loads(mistyped.stdout)
     assert (mistyped.returncode, said["status"], said["problem"]["reason"]) == (3, "error", "usage")
     assert "--levle" in said["problem"]["message"] and "--levle" in mistyped.stderr
+
+
+def test_the_help_cuts_no_summary_short():
+    listed = CliRunner().invoke(app, ["--help"], terminal_width=78).stdout.partition("Commands:")[2]
+    assert "simulate" in listed and "..." not in listed
+
+
+def test_only_a_path_below_the_current_folder_is_shortened(empty):
+    here = empty.root
+    assert output.local(f"`{here}/a` and {here}/b") == "`a` and b"
+    for elsewhere in (f"/scratch{here}/a", f"hpc:{here}/a", f"{here}2/a"):
+        assert output.local(elsewhere) == elsewhere
+
+
+@pytest.mark.parametrize(
+    ("redirection", "code", "said"),
+    [
+        (">/dev/full", 3, "standard output: No space left on device [output_unwritable]\n"),
+        (">&-", 0, ""),
+        ("", 0, ""),
+    ],
+)
+def test_output_that_cannot_be_written_is_no_traceback_and_no_warning(
+    empty, redirection, code, said
+):
+    done = subprocess.run(
+        ["bash", "-c", f'"$0" graph heat3d {redirection}', COMMAND],
+        env=os.environ | {"PYTHONIOENCODING": "latin-1"},  # which has no lines to draw a tree with
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert done.returncode == code and done.stderr.removeprefix("error: cannot write to ") == said

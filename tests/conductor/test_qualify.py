@@ -96,7 +96,7 @@ def test_the_library_kills_its_mutants(spec):
     ("options", "code", "said"),
     [
         ([], 1, "controlled_spec.md:15\n"),
-        (["--at-least", "10"], 0, "pass: the tests kill"),
+        (["--at-least", "10"], 0, "PASS  the tests kill"),
         (["--at-least", "100", "--json"], 2, '"status":"fail"'),
         (["--sample", "0"], 3, "at least 1"),
         (["--seeded", "a.py"], 3, "need a check file"),
