@@ -24,7 +24,6 @@ from weatherproof.conductor.store.ledger import Ledger, Listener
 from weatherproof.conductor.store.workspace import Workspace
 from weatherproof.schemas.errors import WeatherproofError, near_miss
 from weatherproof.schemas.specs import DEFAULT_LEVEL, Level, Spec
-from weatherproof.schemas.tuning import Tuning
 from weatherproof.schemas.verdicts import Phase, RunResult
 
 
@@ -46,7 +45,7 @@ def run(
     force: bool = False,
     keep_going: bool = False,
     allow_warn: bool = False,
-    tuning: bool | Tuning = True,
+    tuning: bool = True,
     address: str | None = None,
     dashboard: bool = False,
     producer: Literal["builtin", "model"] = "builtin",
@@ -70,30 +69,54 @@ def run(
     request = request_for(
         project, roots, placements, options, releases, llm_config, sources=sources
     )
-    flags = {
-        "with_deps": with_deps,
-        "force": force,
-        "keep_going": keep_going,
-        "allow_warn": allow_warn,
-    }
-    models = Models(llm_config, wait_usage_reset=wait_usage_reset)
-    if phase == "validate":
-        judge = choose_judge(models, request.closure.values(), producer)
-        request = replace(request, options=replace(request.options, judge=judge))
-        if request.options.model:
+    return carry_out(
+        request,
+        Models(llm_config, wait_usage_reset=wait_usage_reset),
+        workspace,
+        began,
+        lenient=all_specs,
+        allow_warn=allow_warn,
+        address=address,
+        dashboard=dashboard,
+        on_event=on_event,
+    )
+
+
+def carry_out(
+    request: Request,
+    models: Models,
+    workspace: PathLike,
+    began: datetime,
+    *,
+    lenient: bool = False,
+    allow_warn: bool = False,
+    address: str | None = None,
+    dashboard: bool = False,
+    on_event: Listener | None = None,
+) -> RunResult:
+    options = request.options
+    if options.phase == "validate":
+        judge = choose_judge(models, request.closure.values(), options.producer)
+        request = replace(request, options=replace(options, judge=judge))
+        if options.model:
             models.require("figures are compared by a model", ("validate", "figure_diff"))
     with Workspace(Path(workspace)) as store:
-        settled = request.compile(store, lenient=all_specs)
+        settled = request.compile(store, lenient=lenient)
         ledger = Ledger(
             store,
             on_event,
             command="run",
             specs=settled.asked,
             targets=list(settled.wanted),
-            phase=phase,
-            options=flags,
+            phase=options.phase,
+            options={
+                "with_deps": options.with_deps,
+                "force": options.force,
+                "keep_going": options.keep_going,
+                "allow_warn": allow_warn,
+            },
         )
-        compiled = settled.compiled.values()
+        compiled, placements = settled.compiled.values(), request.placements
         ledger.listeners.insert(0, page_writer(store, ledger.orchestration_id, compiled))
         context = partial(
             Context, store, ledger, placements, address=address, dashboard=dashboard, models=models

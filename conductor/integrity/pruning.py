@@ -20,13 +20,15 @@ from weatherproof.schemas.verdicts import AggregateVerdict, Verdict
 
 KEEP_DAYS = 14
 _PIPELINE = "pipelines/*/*/*"
-_PRUNED = (
-    *(f"{_PIPELINE}/{kind}/*" for kind in ("runs", "cases", "library", "binary", "source")),
-    "ir/*/*",
-    "checks/*",
-    "drawings/*",
+_ID = "[0-9a-f]" * 16
+_VERDICTS = f"{_PIPELINE}/runs/{_ID}-*"
+_ARTIFACTS = (
+    *(f"{_PIPELINE}/{kind}/{_ID}" for kind in ("cases", "library", "binary", "source")),
+    f"ir/*/{_ID}",
+    f"checks/{_ID}",
+    f"drawings/{_ID}.json",
 )
-"""After the runs. What cites comes before what is cited, so that a kill leaves nothing dangling."""
+"""Only what has a name that we gave: a workspace may share its folder with its user's files."""
 
 
 def gc(
@@ -50,8 +52,10 @@ def gc(
         since = time.time() - keep_days * 86400
         marks = _Marks(root)
         marks.all(since, Shelf(Path(releases)))
-        ours = [root / "orchestrations" / name for name in reading.orchestration_ids(root)]
-        ours += [path for pattern in _PRUNED for path in sorted(root.glob(pattern))]
+        # Verdicts first: if a kill left one without its ledger, later runs would reuse it.
+        ours = sorted(root.glob(_VERDICTS))
+        ours += [root / "orchestrations" / name for name in reading.orchestration_ids(root)]
+        ours += [path for pattern in _ARTIFACTS for path in sorted(root.glob(pattern))]
         doomed = [
             path
             for path in ours

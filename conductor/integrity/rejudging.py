@@ -1,13 +1,14 @@
 """Hold a stored verdict to what its evidence shows when it is judged again."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from weatherproof.conductor.blocking import run_to_end
 from weatherproof.conductor.integrity import gates
-from weatherproof.conductor.integrity.replaying import judge_again
+from weatherproof.conductor.integrity.replaying import Replayed, judge_again
 from weatherproof.conductor.planning.compiling import read_ir
 from weatherproof.conductor.store.workspace import read_record
 from weatherproof.kernels.narrowing import narrowed
@@ -35,6 +36,8 @@ class Rejudged:
     differences: list[str] = field(default_factory=list)
     figures: list[str] = field(default_factory=list)
     """Differences that another machine's rounding could make: in a figure, or in a tie."""
+    unmatched: dict[str, str] = field(default_factory=dict)
+    """With why, the tests whose cases are not those that are set up or drawn here."""
     left: list[str] = field(default_factory=list)
     """The tests that stored evidence cannot decide."""
 
@@ -53,24 +56,7 @@ def rejudge(root: Path, folder: Path, meta: RunMeta, ledger: Sequence[Event]) ->
         return found
 
     again = run_to_end(lambda: judge_again(folder, ir_folder, ir, verdict, meta))
-    for test in verdict.tests:
-        if test.status in ("cancelled", "error") or test.name == GATES_TEST:
-            continue
-        if test.name not in again or _rests_on_another_run(test):
-            found.left.append(test.name)
-            continue
-        found.tests += 1
-        if (now := again[test.name]).status != test.status:
-            why = next((f": {f.message}" for f in now.findings if f.status == now.status), "")
-            (found.figures if _is_a_tie(test, now) else found.differences).append(
-                f"it says {test.status} for `{test.name}`, and the evidence says {now.status}{why}"
-            )
-        else:
-            found.figures += _other_figures(test, now)
-    named = {test.name for test in verdict.tests}
-    for now in (t for t in again.values() if t.status == "fail" and t.name not in named):
-        found.differences.append(f"it leaves out `{now.name}`, which the evidence fails")
-
+    _hold(verdict.tests, again, found)
     dossier = gates.Dossier(
         root,
         folder.parents[1],
@@ -88,6 +74,47 @@ def rejudge(root: Path, folder: Path, meta: RunMeta, ledger: Sequence[Event]) ->
         if gate.status == "fail" and gate.type not in admitted:
             found.differences.append(f"it hides a breach of {gate.type}: {gate.message}")
     return found
+
+
+def _hold(tests: Sequence[TestVerdict], again: Replayed, found: Rejudged) -> None:
+    """A spec's own test may have the name of one of ours, and then comes first in both."""
+    waiting: defaultdict[str, list[TestVerdict]] = defaultdict(list)
+    for test in again.tests:
+        waiting[test.name].append(test)
+    for test in tests:
+        now = waiting[test.name].pop(0) if waiting[test.name] else None
+        if test.status in ("cancelled", "error") or (now is None and test.name == GATES_TEST):
+            continue
+        if now is None or _rests_on_another_run(test):
+            found.left.append(test.name)
+        elif why := _other_cases(test, now, again.other_inputs):
+            found.unmatched[test.name] = why
+        elif now.status == test.status:
+            found.tests += 1
+            found.figures += _other_figures(test, now)
+        else:
+            found.tests += 1
+            why = next((f": {f.message}" for f in now.findings if f.status == now.status), "")
+            (found.figures if _is_a_tie(test, now) else found.differences).append(
+                f"it says {test.status} for `{test.name}`, and the evidence says {now.status}{why}"
+            )
+    for now in (one for rest in waiting.values() for one in rest if one.status == "fail"):
+        found.differences.append(f"it leaves out `{now.name}`, which the evidence fails")
+
+
+def _other_cases(then: TestVerdict, now: TestVerdict, other_inputs: Collection[str]) -> str | None:
+    """A failure that is found again stands, whatever became of the test's other cases."""
+    if now.status == "fail":
+        return None
+    for case in (case for case in then.cases if case in other_inputs):
+        return f"its case `{case}` was run on another input than is set up here"
+    if now.problem:  # such as too little memory
+        return now.problem.message
+    if now.status == "cancelled":
+        return "it now takes a case of which there is no evidence"
+    for case in (case for case in then.cases if case not in now.cases):
+        return f"it no longer takes the case `{case}`"
+    return None
 
 
 def _by_subject(test: TestVerdict) -> dict[tuple[object, ...], list[Finding]]:

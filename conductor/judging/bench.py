@@ -1,28 +1,50 @@
 """What a test that the spec did not write may use. Each such test is a module beside this one."""
 
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from typing import Protocol
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol, TypeVar
 
 from weatherproof.conductor.judging.observation import Observation
-from weatherproof.conductor.phases.context import Context
-from weatherproof.conductor.planning.plan import Node
+from weatherproof.conductor.releases.shelf import Baseline
 from weatherproof.kernels.cases import Prepared
 from weatherproof.schemas.errors import Problem
 from weatherproof.schemas.findings import Finding
 from weatherproof.schemas.ir import Scheme
+from weatherproof.schemas.specs import Spec
+from weatherproof.schemas.targets import Target
 from weatherproof.schemas.verdicts import TestStatus, TestVerdict
+
+T = TypeVar("T")
 
 _ORDER: tuple[TestStatus, ...] = ("fail", "error", "cancelled", "warn", "pass", "not-applicable")
 
 
-class Bench(Protocol):
-    """One node, while it is being validated."""
+@dataclass(frozen=True)
+class Subject:
+    """What is judged. A workspace keeps all of it, so that it can be judged again."""
 
-    context: Context
-    node: Node
+    spec: Spec
+    whole: Scheme
+    """In its target's precision, with the tests of every level."""
+    target: Target
+    source: Path
+    """The folder from which it was built."""
+    has_own_code: bool
+    """Its kernel calls code that we did not write."""
+    baseline: Baseline | None
+
+
+class Bench(Protocol):
+    """One node, while it is being validated; or while ``verify`` judges its evidence again."""
+
+    subject: Subject
     seeds: Sequence[int]
     scheme: Scheme
     """With the tests of this run's level. Its cases are launched before any test begins."""
+
+    async def on_host(self, work: Callable[[], T]) -> T:
+        """Compute off the event loop."""
 
     def launch(self, prepared: Prepared) -> str:
         """Run one more case, and keep it as evidence under its name, which must be new."""
@@ -32,6 +54,9 @@ class Bench(Protocol):
 
     def give_up(self) -> None:
         """The node has failed, so its other cases can no longer matter."""
+
+    def remember(self, seed: int) -> None:
+        """It has failed, so all later runs of the spec must use it."""
 
 
 Unwritten = Callable[[Bench], Awaitable[TestVerdict | None]]

@@ -14,7 +14,6 @@ from weatherproof.conductor.judging.agreement import TOLERANCE
 from weatherproof.conductor.judging.bench import Bench, conclude
 from weatherproof.conductor.judging.draws import single_steps
 from weatherproof.conductor.judging.observation import Observation, point
-from weatherproof.conductor.store.verdicts import remember_failed_seed
 from weatherproof.kernels.cases import Prepared
 from weatherproof.kernels.protocol import Snapshot
 from weatherproof.kernels.reference.setup import Start
@@ -39,7 +38,7 @@ _failed = partial(
 
 async def judge(bench: Bench) -> TestVerdict | None:
     program = bench.scheme.kernel.program
-    if not bench.node.sources or (program.stepping and not bench.scheme.bodiless):
+    if not bench.subject.has_own_code or (program.stepping and not bench.scheme.bodiless):
         return None
     if program.stepping and not _can_restart(program):
         why = "the step is adaptive, or reads `t` or `n`, so a new run cannot take it up"
@@ -50,7 +49,7 @@ async def judge(bench: Bench) -> TestVerdict | None:
         for seed in bench.seeds:
             findings += (found := await _with_seed(bench, seed, seen))
             if any(finding.status == "fail" for finding in found):
-                remember_failed_seed(bench.context.workspace, bench.node, seed)
+                bench.remember(seed)
     except WeatherproofError as error:
         return conclude(TEST, findings, seen.items(), error.problem)
     return conclude(TEST, findings, seen.items())
@@ -81,7 +80,7 @@ async def _with_seed(bench: Bench, seed: int, seen: dict[str, Observation]) -> l
 
     program, eps = bench.scheme.kernel.program, EPS[bench.scheme.precision]
     inputs = islice(single_steps(bench.scheme, seed, f"calls-{seed}"), _TRIES)
-    while prepared := await bench.context.on_host(partial(next, inputs, None)):
+    while prepared := await bench.on_host(partial(next, inputs, None)):
         name = prepared.start.case.name
         first = await run(_renamed(prepared, f"{name}-once"))
         if first.problem or first.cancelled:

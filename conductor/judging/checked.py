@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, replace
 from weatherproof.conductor.judging import faults
 from weatherproof.conductor.judging.bench import conclude
 from weatherproof.conductor.judging.observation import Observation
-from weatherproof.conductor.planning.plan import Node
 from weatherproof.kernels.cases import Prepared
 from weatherproof.schemas.findings import Finding
 from weatherproof.schemas.verdicts import TestVerdict
@@ -15,18 +14,19 @@ from weatherproof.schemas.verdicts import TestVerdict
 TEST = "runs_in_a_checked_build"
 MOST_CELL_STEPS = 200_000
 """A checked build is slow, so a longer case is cut short; but never to less than one step."""
-_PREFIX = "checked-"
+PREFIX = "checked-"
+"""Of the name under which a checked run is kept."""
 
 
 @dataclass
 class Screening:
-    node: Node
-    observe: Callable[[Node, Prepared], Awaitable[Observation]]
+    observe: Callable[[Prepared], Awaitable[Observation]] | None
+    """Runs a case in the checked build, if there is one."""
     _seen: dict[str, Observation] = field(default_factory=dict)
     _cut: dict[str, int] = field(default_factory=dict)
 
     async def finds_a_fault(self, prepared: Prepared) -> bool:
-        if self.node.twin is None:
+        if self.observe is None:
             return False
         name = prepared.start.case.name
         # The limits and totals of the spec are for the optimised build to be held to.
@@ -37,16 +37,14 @@ class Screening:
         short = replace(prepared, expectations=expectations).rescheduled(steps=steps, capture=0)
         if steps < prepared.inputs.schedule.steps:
             self._cut[name] = steps
-        self._seen[name] = await self.observe(self.node.twin, short)
+        self._seen[name] = await self.observe(short)
         return any(map(faults.is_fault, self._seen[name].failures))
 
     def evidence(self) -> dict[str, Observation]:
-        return {_PREFIX + name: seen for name, seen in self._seen.items()}
+        return {PREFIX + name: seen for name, seen in self._seen.items()}
 
-    def verdict(self, optimised: Mapping[str, Observation]) -> TestVerdict | None:
-        if not self.node.sources:
-            return None
-        if self.node.twin is None:
+    def verdict(self, optimised: Mapping[str, Observation]) -> TestVerdict:
+        if self.observe is None:
             message = "this target and toolchain have no checked build apart from the usual one"
             return conclude(
                 TEST, [Finding(type="checked", status="not-applicable", message=message)], ()
@@ -61,7 +59,8 @@ class Screening:
         return conclude(TEST, findings, (self._seen | lost).items())
 
     def _finding(self, name: str, usual: Observation) -> Finding | None:
-        seen = self._seen[name]
+        if (seen := self._seen[name]).cancelled:
+            return None
         if not seen.failures:
             steps = seen.snapshots[-1].clock.step
             cut = steps == self._cut.get(name)

@@ -17,7 +17,6 @@ from weatherproof.conductor.judging.agreement import TOLERANCE
 from weatherproof.conductor.judging.bench import Bench, conclude
 from weatherproof.conductor.judging.draws import HINT, single_steps
 from weatherproof.conductor.judging.observation import Observation, point
-from weatherproof.conductor.store.verdicts import remember_failed_seed
 from weatherproof.kernels.cases import Prepared
 from weatherproof.kernels.protocol import shapes
 from weatherproof.kernels.reference.layout import Array
@@ -68,7 +67,7 @@ def independent_axes(program: Program) -> list[int]:
 
 
 async def judge(bench: Bench) -> TestVerdict | None:
-    if not bench.node.sources:
+    if not bench.subject.has_own_code:
         return None
     seen: dict[str, Observation] = {}
     findings: list[Finding] = []
@@ -80,7 +79,7 @@ async def judge(bench: Bench) -> TestVerdict | None:
             found = await _with_seed(bench, seed, axes, seen)
             findings += found
             if any(finding.status == "fail" for finding in found):
-                remember_failed_seed(bench.context.workspace, bench.node, seed)
+                bench.remember(seed)
                 bench.give_up()
     except WeatherproofError as error:
         return conclude(TEST, findings, seen.items(), error.problem)
@@ -95,10 +94,9 @@ async def _with_seed(
     bench: Bench, seed: int, axes: Sequence[int], seen: dict[str, Observation]
 ) -> list[Finding]:
     """Every case that it runs is added to ``seen``."""
-    on_host = bench.context.on_host
     inputs = islice(single_steps(bench.scheme, seed, f"columns-{seed}"), _TRIES)
     refusal: Problem | None = None
-    while prepared := await on_host(partial(next, inputs, None)):
+    while prepared := await bench.on_host(partial(next, inputs, None)):
         name = bench.launch(prepared)
         seen |= await bench.seen([name])
         whole = seen[name]

@@ -3,11 +3,9 @@
 from functools import partial
 
 from weatherproof.conductor.judging import agreement, unreferenced
-from weatherproof.conductor.judging.bench import Bench, conclude
+from weatherproof.conductor.judging.bench import Bench, Subject, conclude
 from weatherproof.conductor.judging.draws import Draw, draws
 from weatherproof.conductor.judging.observation import Observation
-from weatherproof.conductor.planning.plan import Node
-from weatherproof.conductor.store.verdicts import remember_failed_seed
 from weatherproof.kernels.lowering.record import RECORD, swept_grid
 from weatherproof.schemas.errors import Problem, WeatherproofError
 from weatherproof.schemas.findings import Finding
@@ -16,24 +14,24 @@ from weatherproof.schemas.verdicts import REFERENCE_TEST, TestVerdict
 TEST = REFERENCE_TEST
 
 
-def _swept(node: Node) -> list[int]:
+def _swept(subject: Subject) -> list[int]:
     """A grid on which the kernel has steps or stages share a sweep, if it ever does."""
-    record = node.source / RECORD
+    record = subject.source / RECORD
     cells = swept_grid(record.read_text(encoding="utf-8")) if record.is_file() else []
-    return [*cells[:-1], *(last * node.placement.target.threads for last in cells[-1:])]
+    return [*cells[:-1], *(last * subject.target.threads for last in cells[-1:])]
 
 
 async def judge(bench: Bench) -> TestVerdict:
     if bench.scheme.bodiless:
         return conclude(TEST, [unreferenced.note(bench.scheme)], (), unreferenced.gap(bench.scheme))
-    context, node = bench.context, bench.node
+    subject = bench.subject
     drawn: dict[str, tuple[int, Draw]] = {}
     findings: list[Finding] = []
     problem: Problem | None = None
     try:
         for seed in bench.seeds:
-            source = draws(node.scheme, seed, node.placement.target.lowering, _swept(node))
-            while draw := await context.on_host(partial(next, source, None)):
+            source = draws(subject.whole, seed, subject.target.lowering, _swept(subject))
+            while draw := await bench.on_host(partial(next, source, None)):
                 if isinstance(draw, Finding):  # something that could not be drawn
                     findings.append(draw)
                 else:
@@ -45,8 +43,8 @@ async def judge(bench: Bench) -> TestVerdict:
     for name, (seed, draw) in drawn.items():
         seen |= await bench.seen([name])
         if not (seen[name].problem or seen[name].cancelled):
-            findings.append(await context.on_host(partial(agreement.compare, draw, seen[name])))
+            findings.append(await bench.on_host(partial(agreement.compare, draw, seen[name])))
             if findings[-1].status == "fail":
-                remember_failed_seed(context.workspace, node, seed)
+                bench.remember(seed)
                 bench.give_up()
     return conclude(TEST, findings, seen.items(), problem)

@@ -65,10 +65,9 @@ def recorded(spec: Spec, case: str, end: Snapshot) -> tuple[ReleasedCase, str, b
 
 
 async def judge(bench: Bench) -> TestVerdict | None:
-    node, scheme = bench.node, bench.scheme
-    if (baseline := node.baseline) is None:
+    if (baseline := bench.subject.baseline) is None:
         return None
-    spec, whole = node.compiled.spec, node.scheme
+    spec, whole, scheme = bench.subject.spec, bench.subject.whole, bench.scheme
     if not any(is_shared(baseline, spec, case.name) for case in whole.cases):
         nothing = Finding(
             type="regression",
@@ -83,7 +82,7 @@ async def judge(bench: Bench) -> TestVerdict | None:
         return None
     seen = await bench.seen(cases)
     work = partial(_findings, baseline, spec, scheme, seen)
-    return conclude(TEST, await bench.context.on_host(work), seen.items())
+    return conclude(TEST, await bench.on_host(work), seen.items())
 
 
 def _findings(

@@ -1,9 +1,9 @@
 """Ask the critic of papers for a drawing or a check, unless the workspace has the answer."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from weatherproof.actors.checks.inputs import Inputs
 from weatherproof.actors.plots import Plot
@@ -19,6 +19,8 @@ from weatherproof.schemas.findings import Finding
 from weatherproof.schemas.leaves import LeafName
 from weatherproof.schemas.simspec import SimSpec
 from weatherproof.schemas.simspec_files import Document
+
+T = TypeVar("T")
 
 SIMSPEC = "simspec.json"
 TELEMETRY = "claims.csv"
@@ -59,12 +61,17 @@ class Desk:
     context: Context
     node: Node
 
+    async def on_host(self, work: Callable[[], T]) -> T:
+        return await self.context.on_host(work)
+
     async def expect_figures(self) -> None:
-        critic = await self.context.crew.actor(PAPER_CRITIC)
-        critic.expect_figures.options(enable_task_events=False).remote()
+        """While a build leaves the time to get ready for them."""
+        if not self.node.binary.is_dir():
+            critic = await self.context.crew.actor(PAPER_CRITIC)
+            critic.expect_figures.options(enable_task_events=False).remote()
 
     async def draw(self, name: str, plot: Plot) -> bytes:
-        folder = self._folder(await self.context.on_host(plot.identity))
+        folder = self._folder(await self.on_host(plot.identity))
         if not folder.is_dir():
             self._keep(folder, _IMAGE, await self._ask("draw", f"draw {name}", plot))
         return _recall(folder, _IMAGE)

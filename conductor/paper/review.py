@@ -3,17 +3,18 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from functools import partial
-from typing import Self
+from pathlib import Path
+from typing import Protocol, Self, TypeVar
 
 from pydantic import JsonValue
 
+from weatherproof.actors.plots import Plot
 from weatherproof.conductor.judging import requirements
 from weatherproof.conductor.judging.observation import Observation
 from weatherproof.conductor.paper import measuring, projection
-from weatherproof.conductor.paper.desk import SIMSPEC, TELEMETRY, Desk, Question
-from weatherproof.conductor.phases.context import Context
+from weatherproof.conductor.paper.desk import SIMSPEC, TELEMETRY, Question
+from weatherproof.conductor.paper.model import ModelChoice
 from weatherproof.conductor.planning.compiling import IMAGES
-from weatherproof.conductor.planning.plan import Node
 from weatherproof.conductor.store.workspace import read_bytes
 from weatherproof.kernels.cases import SetupGuardError
 from weatherproof.schemas import ir
@@ -23,6 +24,7 @@ from weatherproof.schemas.simspec import Claim, Paper, Physics, SimSpec
 from weatherproof.schemas.specs import Level
 from weatherproof.schemas.verdicts import TestVerdict, is_sound, worst
 
+T = TypeVar("T")
 Seen = Callable[[Sequence[str]], Awaitable[dict[str, Observation]]]
 Observations = Mapping[str, Observation]
 
@@ -31,23 +33,41 @@ TRIANGULATION, NARRATION = "multimodal-triangulation", "narration-bijection"
 _LEVEL: Level = "L0"
 
 
+class Clerk(Protocol):
+    """Who does a review's work: in a run, the ``Desk``."""
+
+    async def on_host(self, work: Callable[[], T]) -> T: ...
+
+    async def expect_figures(self) -> None: ...
+
+    async def draw(self, name: str, plot: Plot) -> bytes: ...
+
+    async def check(self, question: Question) -> Finding: ...
+
+
 class Review:
     """Enter it before the node is built: what needs no result is done in the meantime."""
 
     keeping_history = staticmethod(measuring.keeping_history)
 
-    def __init__(self, context: Context, node: Node, *, keep_going: bool) -> None:
-        self._context, self._node, self._keep_going = context, node, keep_going
-        self._desk = Desk(context, node)
+    def __init__(
+        self,
+        desk: Clerk,
+        scheme: ir.Scheme,
+        ir_folder: Path,
+        *,
+        model: ModelChoice | None = None,
+        keep_going: bool,
+    ) -> None:
+        assert scheme.paper is not None
+        self._desk, self._scheme, self._paper = desk, scheme, scheme.paper
+        self._ir_folder, self._model, self._keep_going = ir_folder, model, keep_going
         self._spec: SimSpec | None = None
         self._images: dict[str, bytes] = {}
         self._measured: dict[str, float] = {}
         self._verification: dict[str, JsonValue] = {}
 
     async def __aenter__(self) -> Self:
-        self._scheme = await self._context.on_host(lambda: self._node.scheme)
-        assert self._scheme.paper is not None
-        self._paper = self._scheme.paper
         self._early = asyncio.create_task(self._while_building())
         return self
 
@@ -96,7 +116,7 @@ class Review:
 
     async def _while_building(self) -> TestVerdict | None:
         """Narration that fails even if every claim turns out verified can fail already."""
-        if self._paper.figures and not self._node.binary.is_dir():
+        if self._paper.figures:
             await self._desk.expect_figures()
         if self._paper.narration is None:
             return None
@@ -126,18 +146,18 @@ class Review:
 
     async def _project(self) -> None:
         if self._spec is None:
-            folder = self._node.compiled.folder / IMAGES
+            folder = self._ir_folder / IMAGES
             for name, figure in self._paper.figures.items():
                 image = read_bytes(folder / figure.stated.path)
                 self._images[projection.reference_path(name, figure)] = image
             work = partial(projection.project, self._scheme, self._paper)
-            self._spec = await self._context.on_host(work)
+            self._spec = await self._desk.on_host(work)
 
     async def _match_claims(self, seen: Observations) -> list[Finding]:
         findings = []
         for name, claim in self._paper.claims.items():
             work = partial(measuring.measure, claim, seen[claim.stated.case])
-            self._measured[name] = await self._context.on_host(work)
+            self._measured[name] = await self._desk.on_host(work)
             spec = SimSpec(paper=Paper(numerical_claims=(self._claim(name),)))
             question = Question(CLAIMS, spec, {TELEMETRY: self._table([name])})
             findings.append(_about(name, claim, await self._desk.check(question)))
@@ -150,8 +170,8 @@ class Review:
             paper, files, render = await self._figure(name, seen)
             ask = partial(Question, FIGURES, SimSpec(paper=paper), files, render)
             finding = await self._desk.check(ask())
-            if self._node.model and finding.status in ("pass", "warn"):
-                finding = await self._desk.check(ask(model=self._node.model))
+            if self._model and finding.status in ("pass", "warn"):
+                finding = await self._desk.check(ask(model=self._model))
             findings.append(_about(name, figure, finding))
         return findings
 
@@ -211,7 +231,7 @@ class Review:
         figure, render = self._paper.figures[name], projection.render_path(name)
         if render not in self._images:
             work = partial(measuring.plot_of, figure, seen[figure.stated.case])
-            self._images[render] = await self._desk.draw(name, await self._context.on_host(work))
+            self._images[render] = await self._desk.draw(name, await self._desk.on_host(work))
         stated = next(one for one in self._projected.paper.figures if one.id == name)
         files = {path: self._images[path] for path in (str(stated.path), render)}
         return Paper(figures=(stated,)), files, render

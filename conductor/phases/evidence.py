@@ -29,7 +29,7 @@ from weatherproof.schemas.integrity import PeerEvidence
 from weatherproof.schemas.jobs import JobResult, render_command_log
 from weatherproof.schemas.telemetry import FRAMES_FILE
 
-_CASE_FILE = "case.bin"
+CASE_FILE = "case.bin"
 _META = "case_meta.json"
 _UNREADABLE = ("telemetry_invalid", "evidence_damaged")
 
@@ -50,7 +50,7 @@ async def execute(
     job = node.backend.run(binary, node.tools)
     job = job.model_copy(
         update={
-            "files": {**job.files, _CASE_FILE: encoded},
+            "files": {**job.files, CASE_FILE: encoded},
             "outputs": (FRAMES_FILE, STATES_FILE, "run.json"),
             "threads": threads,
             "needs_sandbox": node.needs_sandbox,
@@ -83,7 +83,7 @@ async def execute(
         if kept is None:
             raise context.failure(node, job, result, "run_failed", f"case `{name}`")
         log = render_command_log(result.commands).encode()
-        files = {_CASE_FILE: encoded, **kept, COMMAND_LOG: log}
+        files = {CASE_FILE: encoded, **kept, COMMAND_LOG: log}
         if folder is not None:
             _keep(context, node, folder, files)
         ledger.record(CaseFinished(**node.name, case=name, ending=result.ending))

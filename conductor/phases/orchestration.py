@@ -1,8 +1,8 @@
 """Take the nodes of one site through its phases, each as soon as its dependencies allow."""
 
 import asyncio
-from collections.abc import Collection, Sequence
-from contextlib import AbstractAsyncContextManager, ExitStack, nullcontext
+from collections.abc import AsyncIterator, Collection, Sequence
+from contextlib import ExitStack, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -130,13 +130,20 @@ class Orchestration:
             return outcome.status
         return self._stored[node].verdict.status if node in self._stored else "pass"
 
-    def _review(self, node: Node) -> AbstractAsyncContextManager["Review | None"]:
+    @asynccontextmanager
+    async def _review(self, node: Node) -> AsyncIterator["Review | None"]:
         options = self._options
         if options.phase != "validate" or node in self._stored or not node.compiled.has_paper:
-            return nullcontext()
+            yield None
+            return
+        from weatherproof.conductor.paper.desk import Desk
         from weatherproof.conductor.paper.review import Review
 
-        return Review(self._context, node, keep_going=options.keep_going)
+        desk, scheme = Desk(self._context, node), await self._context.on_host(lambda: node.scheme)
+        async with Review(
+            desk, scheme, node.compiled.folder, model=node.model, keep_going=options.keep_going
+        ) as review:
+            yield review
 
     async def _phases(self, node: Node, review: "Review | None") -> tuple[Outcome | None, bool]:
         """The node's outcome, unless it needs no new one; and whether it needed no work."""

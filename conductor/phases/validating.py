@@ -4,8 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from weatherproof.conductor.integrity.sealing import tests_fixed
 from weatherproof.conductor.judging import (
@@ -18,17 +17,17 @@ from weatherproof.conductor.judging import (
     regression,
     requirements,
 )
-from weatherproof.conductor.judging.bench import Unwritten
+from weatherproof.conductor.judging.bench import Subject, Unwritten
 from weatherproof.conductor.judging.checked import Screening
 from weatherproof.conductor.judging.comparison import Peers
 from weatherproof.conductor.judging.observation import Observation, refused
-from weatherproof.conductor.judging.speed import Stopwatch
 from weatherproof.conductor.phases import evidence
 from weatherproof.conductor.phases.context import Context
 from weatherproof.conductor.phases.meeting import Meeting
 from weatherproof.conductor.phases.producing import read_binary
+from weatherproof.conductor.phases.stopwatch import Stopwatch
 from weatherproof.conductor.planning.plan import Node
-from weatherproof.conductor.store.verdicts import Outcome
+from weatherproof.conductor.store.verdicts import Outcome, remember_failed_seed
 from weatherproof.kernels.cases import Prepared, SetupGuardError, prepare, require_room_for_all
 from weatherproof.schemas.errors import WeatherproofError
 from weatherproof.schemas.ir import Case, Scheme, Test
@@ -45,12 +44,9 @@ from weatherproof.schemas.verdicts import (
 if TYPE_CHECKING:
     from weatherproof.conductor.paper.review import Review
 
-UNWRITTEN: tuple[Unwritten, ...] = (
-    reference.judge,
-    columns.judge,
-    calls.judge,
-    regression.judge,
-)  # fmt: skip
+T = TypeVar("T")
+
+UNWRITTEN: tuple[Unwritten, ...] = (reference.judge, columns.judge, calls.judge, regression.judge)
 """The tests that a spec did not write, in the order in which a verdict lists them."""
 
 
@@ -71,6 +67,7 @@ class Validation:
     level: Level
     review: "Review | None"
     """If the spec states a paper."""
+    subject: Subject = field(init=False)
     scheme: Scheme = field(init=False)
     _running: dict[str, asyncio.Task[Observation]] = field(default_factory=dict)
     _met: dict[str, dict[str, Observation]] = field(default_factory=dict)
@@ -83,6 +80,14 @@ class Validation:
     async def run(self) -> Outcome:
         context, node = self.context, self.node
         whole = await context.on_host(lambda: node.scheme)
+        self.subject = Subject(
+            node.compiled.spec,
+            whole,
+            node.placement.target,
+            node.source,
+            bool(node.sources),
+            node.baseline,
+        )
         # No spec passes with none of its own tests run.
         levels = (test.level for test in whole.tests if test.cases)
         level = max(self.level, min(levels, default=self.level))
@@ -93,7 +98,8 @@ class Validation:
         self._binaries = {node: binary} | (
             {node.twin: read_binary(node.twin)[1]} if node.twin else {}
         )
-        self._screening, self._stopwatch = Screening(node, self._run_in), Stopwatch(self)
+        self._screening = Screening(partial(self._run_in, node.twin) if node.twin else None)
+        self._stopwatch = Stopwatch(context, node, self)
         doomed = {case for test in scheme.tests if test.xfail for case in test.cases}
         comparing = [test for test in scheme.tests if node.peers and scheme.compares_targets(test)]
         self._compared = {case for test in comparing for case in test.cases}
@@ -114,8 +120,9 @@ class Validation:
                 *(j for j, w in zip(judges, waits, strict=True) if not w)
             )
             checks = await reviewing
-            if checked := self._screening.verdict(await self.seen(list(self._running))):
-                checks = [checked, *checks]
+            ended = await self.seen(list(self._running))
+            if node.sources:
+                checks = [self._screening.verdict(ended), *checks]
             if node.peers and is_sound(worst(t.status for t in (*own_tests, *checks) if t)):
                 self.clear()
                 if unasked:
@@ -175,6 +182,12 @@ class Validation:
         prepared = prepare((node or self.node).scheme, case)
         return self.review.keeping_history(prepared) if self.review else prepared
 
+    async def on_host(self, work: Callable[[], T]) -> T:
+        return await self.context.on_host(work)
+
+    def remember(self, seed: int) -> None:
+        remember_failed_seed(self.context.workspace, self.node, seed)
+
     def launch(self, prepared: Prepared) -> str:
         name = prepared.start.case.name
         self._launch(name, partial(self._observe, prepared))
@@ -228,7 +241,7 @@ class Validation:
     async def _case(self, case: Case, *, xfail: bool) -> Observation:
         scheme = self.node.scheme
         try:
-            prepared = await self.context.on_host(partial(self._prepare, case))
+            prepared = await self.on_host(partial(self._prepare, case))
         except SetupGuardError as refusal:
             seen = refused(scheme, refusal.guard)
         else:
@@ -269,7 +282,7 @@ class Validation:
             )
         released = regression.released(self.node.baseline, self.node.compiled.spec)
         work = partial(requirements.judge, test, seen, peers, released)
-        verdict = await self._stopwatch.judge(test, await self.context.on_host(work), seen)
+        verdict = await self._stopwatch.judge(test, await self.on_host(work), seen)
         if verdict.status == "fail":
             self.give_up()
         return verdict
@@ -282,13 +295,13 @@ class Validation:
             return TestVerdict(
                 name=comparison.TEST, level="L0", status="error", problem=error.problem
             )
-        return await self.context.on_host(partial(comparison.judge, scheme, seen, peers))
+        return await self.on_host(partial(comparison.judge, scheme, seen, peers))
 
     async def _peers(self, cases: Sequence[str]) -> Peers:
         found = {}
         for place in self.node.peers:
             peer = await self.meeting.wait_for(self.node.spec_id, place)
-            found[place.label] = await self.context.on_host(partial(self._recall, peer, cases))
+            found[place.label] = await self.on_host(partial(self._recall, peer, cases))
             self._met.setdefault(place.label, {}).update(found[place.label])
         return found
 
@@ -304,10 +317,9 @@ class Validation:
                 prepared = self._prepare(case, peer)
             except WeatherproofError:  # nor this case
                 continue
-            folder: Path = evidence.case_folder(peer, prepared, peer.placement.target.threads)
+            folder = evidence.case_folder(peer, prepared, peer.placement.target.threads)
             if folder.is_dir() and (seen := evidence.recall(folder, prepared)).snapshots:
                 found[case.name] = seen
-
         return found
 
     def _diagnose(self, seen: Observation) -> CaseDiagnostics:

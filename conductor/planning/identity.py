@@ -8,11 +8,7 @@ import weatherproof
 from weatherproof.schemas.base import content_id
 
 GENERATOR = ("kernels", "schemas")
-JUDGE = (
-    *GENERATOR,
-    "actors/critics",
-    "conductor",
-)
+JUDGE = (*GENERATOR, "actors", "conductor")
 CHECKS = ("schemas", "actors")
 """What draws a paper's figures, and judges them and its claims."""
 _SOURCE = (".py", ".f90", ".cu", ".cuh", ".h", ".cpp")

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, TypedDict
 from weatherproof.conductor.advisory.choosing import Judge
 from weatherproof.conductor.paper.model import ModelChoice
 from weatherproof.conductor.planning.compiling import Compiled
-from weatherproof.conductor.planning.identity import CHECKS, GENERATOR, JUDGE, code_id
+from weatherproof.conductor.planning.identity import GENERATOR, JUDGE, code_id
 from weatherproof.conductor.planning.project import Placement
 from weatherproof.conductor.planning.sources import Supplied, backend_with
 from weatherproof.conductor.releases.shelf import Baseline
@@ -239,7 +239,6 @@ def plan(
             node.baseline = baselines.get((name, placement.target.target))
             node.basis = content_id(
                 code_id(JUDGE),
-                code_id(CHECKS) if node.compiled.has_paper else "",
                 node.compiled.ir_id,
                 f"{node.binary_id} {node.placement.target.threads} {with_deps}",
                 *(f"{key}={value}" for key, value in sorted(node.placement.tuned.items())),

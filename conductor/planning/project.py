@@ -35,8 +35,10 @@ class Placement:
     """No one has said that the site has the target's device, so a probe must find it."""
     pinned: frozenset[str] = frozenset()
     """The options that a profile of the project's own sets, which no tuning may change."""
-    tuning: bool | Tuning = True
-    """Whether stored winners are used; or one that is on trial, in their place."""
+    tuning: bool = True
+    """Whether stored winners are used."""
+    on_trial: Tuning | None = None
+    """A winner that ``tune`` is having validated, in place of any that is stored for its spec."""
     tuned: Options = field(default_factory=dict)
     """For one node: the options of a winner, which ``target`` then has."""
 
@@ -106,7 +108,7 @@ class Project:
     @cached_property
     def _target_files(self) -> dict[str, Path]:
         folders = (LIBRARY.parent / "targets", self.folder / "targets")
-        files = (path for folder in folders for path in sorted(folder.glob("*.y*ml")))
+        files = (path for folder in folders for path in sorted(folder.glob("[!.]*.y*ml")))
         return {path.stem: path for path in files if not atmofab.wrote_target(path)}
 
     def target(self, name: str) -> Target:
@@ -138,7 +140,7 @@ class Project:
         toolchains: Sequence[str] = (),
         *,
         runs: bool = True,
-        tuning: bool | Tuning = True,
+        tuning: bool = True,
     ) -> list[Placement]:
         """A site uses those of the named toolchains that it has; if none, its first.
 

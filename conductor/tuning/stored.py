@@ -8,13 +8,12 @@ from typing import TYPE_CHECKING
 from pydantic import ValidationError
 
 from weatherproof.conductor.planning.project import Placement
-from weatherproof.conductor.store.workspace import damaged, read_record
+from weatherproof.conductor.store.workspace import damaged, names_in, read_record
 from weatherproof.schemas.targets import Target
 from weatherproof.schemas.tuning import Setting, Tuning
 
 if TYPE_CHECKING:
     from weatherproof.conductor.planning.plan import Node
-
 
 _FOLDER = "tuned"
 
@@ -25,9 +24,8 @@ def folder_of(node: "Node") -> Path:
 
 def tuned_specs(root: Path, placement: Placement) -> set[str]:
     """Those that may have a winner. A large plan then asks the disk nothing of the others."""
-    if isinstance(placement.tuning, Tuning):
-        return {placement.tuning.spec_id}
-    return {path.name for path in root.glob(f"{_FOLDER}/*") if placement.tuning}
+    stored = names_in(root / _FOLDER) if placement.tuning else []
+    return {*stored, placement.on_trial.spec_id} if placement.on_trial else set(stored)
 
 
 def path_of(untuned: "Node") -> Path:
@@ -91,11 +89,9 @@ def read(untuned: "Node", path: Path) -> Tuning:
 
 def tuned(node: "Node") -> "Node":
     """The node with the options that won for its kernel, tools and processors; if any did."""
-    tuning = node.placement.tuning
-    if not isinstance(tuning, Tuning):
-        if not (tuning and path_of(node).exists()):
+    tuning = node.placement.on_trial
+    if tuning is None or tuning.spec_id != node.spec_id:
+        if not (node.placement.tuning and path_of(node).exists()):
             return node
         tuning = read(node, path_of(node))
-    if tuning.spec_id != node.spec_id or lapsed(node, tuning):
-        return node
-    return variant(node, tuning.options)
+    return node if lapsed(node, tuning) else variant(node, tuning.options)

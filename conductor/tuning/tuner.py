@@ -4,14 +4,16 @@ import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime
-from functools import partial
 from pathlib import Path
 
 from weatherproof.conductor.blocking import run_to_end
 from weatherproof.conductor.integrity.reading import open_root
 from weatherproof.conductor.judging.speed import QUANTITY
+from weatherproof.conductor.leaves.models import Models
 from weatherproof.conductor.phases.context import Context
+from weatherproof.conductor.phases.orchestration import Options
 from weatherproof.conductor.planning.closure import resolve
 from weatherproof.conductor.planning.compiling import compile_closure
 from weatherproof.conductor.planning.plan import Node
@@ -23,7 +25,7 @@ from weatherproof.conductor.planning.project import (
     absolute,
 )
 from weatherproof.conductor.prose.stored import formal_closure
-from weatherproof.conductor.running import run
+from weatherproof.conductor.running import carry_out, request_for
 from weatherproof.conductor.sites import preflight
 from weatherproof.conductor.sites.fingerprints import SiteMemory, fingerprint_for
 from weatherproof.conductor.store.certificates import refusal
@@ -77,19 +79,14 @@ def tune(
     closure = resolve(project.catalog, [root])
     formal = formal_closure(absolute(workspace), closure)
     courses = Courses(formal, root.spec_id, placement.target, parameters or {})
-    validate = partial(
-        run,
-        spec,
-        targets=[target],
-        site=[placement.site_name],
-        toolchains=[placement.toolchain],
-        sites=sites,
-        specs=specs,
-        workspace=workspace,
-        releases=releases,
-        address=address,
-        on_event=on_event,
-    )
+
+    def validate(on_trial: Tuning | None = None) -> RunResult:
+        now, place = Project(specs), replace(placement, on_trial=on_trial)  # the spec may be edited
+        request = request_for(now, [now.find(spec)], [place], Options(), releases)
+        return carry_out(
+            request, Models(), workspace, datetime.now(UTC), address=address, on_event=on_event
+        )
+
     before = validate()
     if not (is_sound(before.status) or _is_only_slow(before)):
         raise _refusal(root.spec_id, placement, before)
@@ -102,7 +99,7 @@ def tune(
         contest = Contest(node, courses, budget, validating, threads, pinned, allow_busy)
         ledger = Ledger(store, on_event, command="tune", specs=[root.spec_id], targets=[target])
         run_to_end(lambda: contest.conduct(Context(store, ledger, [placement], address=address)))
-        found = _conclude(store, contest, before.status, lambda trial: validate(tuning=trial))
+        found = _conclude(store, contest, before.status, validate)
     more = {
         "tuned": found.winner.options if found.winner else contest.stood,
         "workload": contest.workload,

@@ -16,7 +16,7 @@ from weatherproof.conductor.integrity.notes import audit, learn
 from weatherproof.conductor.integrity.pruning import gc
 from weatherproof.conductor.integrity.reading import read_notes, read_run
 from weatherproof.conductor.integrity.verifying import verify
-from weatherproof.conductor.judging import evaluating, requirements
+from weatherproof.conductor.judging import draws, evaluating, requirements
 from weatherproof.conductor.phases import validating
 from weatherproof.conductor.report.publishing import report
 from weatherproof.conductor.simulating import simulate
@@ -25,6 +25,7 @@ from weatherproof.conductor.store.ledger import Ledger
 from weatherproof.conductor.store.workspace import Workspace
 from weatherproof.conductor.submissions import parcels
 from weatherproof.conductor.writing import author
+from weatherproof.kernels import cases
 from weatherproof.schemas.base import Model
 from weatherproof.schemas.errors import WeatherproofError
 from weatherproof.schemas.events import SiteWaiting
@@ -319,6 +320,27 @@ def test_what_a_later_release_judges_otherwise_is_no_fault_of_the_record(here, m
     assert audit(rating=7, reason="its hashes hold").score == 7
 
 
+def test_a_later_release_may_frame_and_draw_its_cases_otherwise(here, monkeypatch):
+    usual = cases.schedule_of
+    monkeypatch.setattr(cases, "schedule_of", lambda s: usual(s).model_copy(update={"every": 3}))
+    assert (verify().status, verify().tests) == ("pass", 3)
+    monkeypatch.setattr(draws, "_DISTURBANCE", 0.04)
+    assert "was run on another input than is set up here" in faults()[0]
+    monkeypatch.setattr(verifying, "code_id", lambda _: "later")
+    for name, value in (("_DISTURBANCE", 0.04), ("_SMALL_DRAWS", 5), ("_ODD_SIZES", (3, 7, 15))):
+        monkeypatch.setattr(draws, name, value)
+        found = verify()
+        assert (found.status, found.tests) == ("pass", 2)
+        assert "`agrees_with_the_reference` was not judged again" in found.findings[0].message
+
+
+def test_a_test_may_have_the_name_of_one_that_the_spec_did_not_write(here):
+    page = write(here.root, "max(u) <= 1") / "tests.md"
+    page.write_text(page.read_text().replace("fades", "agrees_with_the_reference"))
+    assert here.run("decay", keep_going=True, **ALONE).result.status == "fail"
+    assert (verify().status, verify().tests) == ("pass", 3)
+
+
 def test_an_entry_of_a_later_release_is_refused_and_not_called_damage(here):
     class Later(Model):
         event: str = "something_new"
@@ -334,8 +356,11 @@ def test_a_file_put_among_the_evidence_is_named_and_a_stray_folder_is_left_alone
     copy = shutil.copytree(record.folder, f"{record.folder} copy")
     (folder,) = here.workspace.glob("pipelines/*/*/*/runs/*")
     (folder / ".DS_Store").touch()
+    mine = [here.workspace / name for name in ("checks/wind.yaml", "drawings/map", "ir/old/notes")]
+    for path in mine:  # as after `--workspace .`
+        path.mkdir(parents=True)
     gc(keep_days=0)
-    assert verify().status == "pass" and Path(copy).exists()
+    assert verify().status == "pass" and all(path.exists() for path in (Path(copy), *mine))
     (folder / "semantic_review.json").write_text("{}")
     assert [(f.status, f.message[:12]) for f in verify().findings] == [("warn", "it was added")]
 

@@ -20,5 +20,5 @@ from weatherproof.schemas.errors import Problem
 def test_it_passes_only_on_cases_that_are_on_record(usual, status):
     """The gates would fail a pass that had no record, and so make a lost link a `fail`."""
     clean = Observation(snapshots=[SimpleNamespace(clock=SimpleNamespace(step=1))])
-    screening = Screening(SimpleNamespace(sources=["mine"], twin="checked"), None, {"base": clean})
+    screening = Screening(pytest.fail, {"base": clean})
     assert screening.verdict({"base": usual}).status == status

@@ -7,7 +7,8 @@ import random
 import pytest
 from scipy import stats
 
-from weatherproof.conductor.judging.speed import ROUNDS, finding
+from weatherproof.conductor.judging.speed import finding
+from weatherproof.conductor.phases.stopwatch import ROUNDS
 from weatherproof.conductor.tuning.racing import foreign_cores
 from weatherproof.conductor.tuning.search import FINAL, Search, wins
 from weatherproof.conductor.tuning.statistics import RISK, running_order, speedup

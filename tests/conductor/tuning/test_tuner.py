@@ -16,7 +16,7 @@ from tests.conductor.project import Project
 from tests.kernels.language.rig import compiled, write_spec
 from weatherproof.conductor import cli
 from weatherproof.conductor.judging import speed
-from weatherproof.conductor.phases import producing
+from weatherproof.conductor.phases import producing, stopwatch
 from weatherproof.conductor.phases.orchestration import Options
 from weatherproof.conductor.planning import project
 from weatherproof.conductor.releases import timing
@@ -282,13 +282,13 @@ def test_a_required_speed_is_timed_against_the_release_and_judged_again(tuned, m
             lanes = [replace(ours, seconds=laps), replace(theirs, seconds=[1] * len(laps))]
             return replace(heat, lanes=lanes)
 
-        monkeypatch.setattr(speed, "race", timed)
+        monkeypatch.setattr(stopwatch, "race", timed)
         run = tuned.run("ring", **options)
         assert weatherproof.verify().status == "pass"
         test = run.test("ring", "keeps_its_speed")
         return test["status"], test["findings"][0]["message"], run
 
-    monkeypatch.setattr(speed, "ROUNDS", (9, 3))
+    monkeypatch.setattr(stopwatch, "ROUNDS", (9, 3))
     weatherproof.promote("ring", tuning=False)
     status, message, _ = test_at([5], tuning=False)
     assert (status, "exactly as fast" in message) == ("pass", True)
