@@ -6,8 +6,8 @@ from typing import Literal
 
 from weatherproof.conductor.planning.catalog import Catalog
 from weatherproof.conductor.planning.project import DEFAULT_SPECS, PathLike
-from weatherproof.kernels.reading.metadata import SPEC_ID
 from weatherproof.schemas.errors import Location, WeatherproofError, near_miss
+from weatherproof.schemas.specs import SPEC_ID
 
 _TEMPLATES = Path(__file__).with_name("templates")
 _KINDS = ("problem", "component", "profile")

@@ -20,8 +20,8 @@ def narrowed(scheme: Scheme, precision: Precision) -> Scheme:
             if isinstance(node, Constant) and (why := misfit(node.value)):
                 where = _written_at(scheme, node.value)
                 raise _outside(f"a constant in the kernel is {why}", where)
-    if scheme.tests and all(test.needs for test in scheme.tests):
-        message = f"every test needs float64, so none could fail in {precision}"
+    if scheme.tests and all(test.needs or test.xfail for test in scheme.tests):
+        message = f"every test with `require` needs float64, so none could fail in {precision}"
         hint = "add a test whose bounds are in `eps`"
         raise WeatherproofError("bad_test", message, scheme.tests[0].location, hint)
     emptied = {"cases": (), "require": (), "xfail": None}

@@ -8,6 +8,7 @@ from pydantic import Field, FiniteFloat, field_validator, model_validator
 
 from weatherproof.schemas.base import Model
 from weatherproof.schemas.errors import Location, WeatherproofError
+from weatherproof.schemas.specs import SPEC_ID
 from weatherproof.schemas.yaml_files import read_yaml, to_model
 from weatherproof.schemas.yaml_nodes import Node
 
@@ -99,7 +100,7 @@ class Function(Call):
 
 class Binding(Model):
     binding_version: Literal[1] = 1
-    spec: str = Field(pattern=r"^[a-z][a-z0-9_]{0,47}$")
+    spec: str = Field(pattern=f"^{SPEC_ID.pattern}$")
     exclude: tuple[str, ...] = ()
     """Patterns of paths in the folder that are no part of the source."""
     kind: Name | None = None

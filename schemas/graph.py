@@ -5,6 +5,7 @@ cells, ``f`` at faces, ``-`` where it does not vary. A node's ``args`` are posit
 nodes in the same function, and the graph fixes the order in which arithmetic is done.
 """
 
+from collections.abc import Sequence
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
@@ -190,6 +191,19 @@ Node = Annotated[
     | Call | Sweep | Loop | Result | Foreign | Given | Host | Elsewhere,
     Field(discriminator="op"),
 ]  # fmt: skip
+
+
+def cone(nodes: Sequence[Node], roots: Sequence[int], *, through_start: bool = True) -> set[int]:
+    """The roots, and every node that they are computed from."""
+    seen, pending = set[int](), list(roots)
+    while pending:
+        position = pending.pop()
+        if position not in seen:
+            seen.add(position)
+            node = nodes[position]
+            if through_start or not (isinstance(node, Elsewhere) and node.where == "start"):
+                pending += node.args
+    return seen
 
 
 class Reads(Model):

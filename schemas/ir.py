@@ -10,7 +10,7 @@ from pydantic import Field
 
 from weatherproof.schemas.base import Model
 from weatherproof.schemas.errors import Location
-from weatherproof.schemas.graph import Elsewhere, Function, Program, Topology
+from weatherproof.schemas.graph import Elsewhere, Function, Program, Topology, cone
 from weatherproof.schemas.paper import StatedClaim, StatedFigure, StatedNarration
 from weatherproof.schemas.precision import Precision
 from weatherproof.schemas.specs import Level, Metadata
@@ -201,14 +201,9 @@ class Scheme(Model):
 
     def compared(self, requirement: Requirement, where: str = "targets") -> list[int]:
         """The fields that it sets against those of ``where``, directly or through a metric."""
-        nodes, reached, found = self.setup[-1].nodes, set(requirement.operands), []
-        for position in reversed(range(len(nodes))):
-            if position in reached:
-                node = nodes[position]
-                if isinstance(node, Elsewhere) and node.where == where:
-                    found.append(node.args[0])
-                reached.update(node.args)
-        return found
+        nodes = self.setup[-1].nodes
+        used = (nodes[at] for at in sorted(cone(nodes, requirement.operands), reverse=True))
+        return [n.args[0] for n in used if isinstance(n, Elsewhere) and n.where == where]
 
     def compares_targets(self, test: Test) -> bool:
         return any(map(self.compared, test.require))

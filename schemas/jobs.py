@@ -99,8 +99,13 @@ def sandbox_required(site: str, sandbox: str) -> WeatherproofError:
     )
 
 
+def stays_inside(path: str) -> bool:
+    """Whether it is a plain relative path, which cannot lead out of its folder."""
+    return "\0" not in path and {"", ".", ".."}.isdisjoint(path.split("/"))
+
+
 def check_file_name(name: str) -> None:
-    if "\0" in name or {"", ".", ".."}.intersection(name.split("/")):
+    if not stays_inside(name):
         raise WeatherproofError("job_invalid", f"`{name}` is not a path inside a job's folder")
 
 

@@ -13,6 +13,7 @@ from pydantic import (
 
 from weatherproof.schemas.base import Model
 from weatherproof.schemas.findings import Finding, FindingStatus
+from weatherproof.schemas.jobs import stays_inside
 
 MAX_PROBES = 64
 FORMATS = (".nc", ".npz", ".csv")
@@ -78,7 +79,7 @@ class Candidate(Model):
         if self.output and not self.output.lower().endswith(FORMATS):
             raise ValueError(f"`output` should end in one of {', '.join(FORMATS)}")
         for name in (self.program, *self.files, self.output or "none"):
-            if "\0" in name or {"", ".", ".."}.intersection(name.split("/")):
+            if not stays_inside(name):
                 raise ValueError(f"`{name}` is not a path inside the candidate's folder")
         return self
 

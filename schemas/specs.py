@@ -1,11 +1,16 @@
 """A spec as read from its three files, before any of its formal text is understood."""
 
+import re
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from weatherproof.schemas.base import Model
 from weatherproof.schemas.errors import Location
 from weatherproof.schemas.paper import StatedClaim, StatedFigure, StatedNarration
+
+SPEC_ID = re.compile(r"[a-z][a-z0-9_]{0,53}")
+"""With `_routines`, the longest is the longest name that Fortran allows."""
 
 SpecKind = Literal["problem", "component", "profile", "infrastructure"]
 Level = Literal["L0", "L1", "L2", "L3"]
@@ -23,6 +28,14 @@ DEPENDENCY_SECTIONS: dict[SpecKind, str] = {
     "problem": "problems",
 }
 """Where ``deps.yaml`` lists each kind."""
+
+_COMMENT_OR_TEXT = re.compile(
+    r"""\#[^\n]*
+    | (?: \b(?P<prefix>[A-Za-z]{1,2}) )? (?P<quote> (?P<long>"{3}|'{3}) | " | ' )
+      (?P<text> (?: [^"'\\\n]+ | \\. | (?!(?P=quote))["'] | (?(long)\n|(?!)) )* ) (?P=quote)?
+    """,
+    re.DOTALL | re.VERBOSE,
+)
 
 
 class Metadata(Model):
@@ -50,6 +63,16 @@ class Dependency(Model):
     location: Location
 
 
+class Quotation(NamedTuple):
+    prefix: str
+    """Letters before the opening quote, such as the ``f`` of an f-string."""
+    quote: str
+    text: str
+    line: int
+    """Of the source, from 1; the column is from 0."""
+    column: int
+
+
 class Source(Model):
     """Text in the spec language: a fenced block, or one expression from YAML.
 
@@ -59,6 +82,17 @@ class Source(Model):
 
     code: str
     location: Location
+
+    def quotations(self) -> Iterator[Quotation]:
+        """All the text in quotes, as it is written. This needs no parsing, and so cannot fail."""
+        line, line_start, seen = 1, 0, 0
+        for found in _COMMENT_OR_TEXT.finditer(self.code):
+            start = found.start()
+            line += self.code.count("\n", seen, start)
+            line_start, seen = self.code.rfind("\n", seen, start) + 1 or line_start, start
+            if quote := found["quote"]:
+                prefix = found["prefix"] or ""
+                yield Quotation(prefix, quote, found["text"], line, start - line_start)
 
 
 class CaseSource(Model):

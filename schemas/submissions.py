@@ -7,6 +7,7 @@ from pydantic import AfterValidator, Field
 
 from weatherproof.schemas.base import Model
 from weatherproof.schemas.errors import Problem
+from weatherproof.schemas.jobs import stays_inside
 from weatherproof.schemas.specs import DEFAULT_LEVEL, Level
 from weatherproof.schemas.verdicts import Phase, RunResult, Status
 
@@ -22,7 +23,7 @@ CHUNK_MARK, PARCEL_MARK = b"chunk ", b"parcel "
 
 
 def _stays_inside(path: str) -> str:
-    if "\0" in path or any(part in ("", ".", "..") for part in path.split("/")):
+    if not stays_inside(path):
         raise ValueError("must be a path that stays inside its folder")
     return path
 

@@ -19,6 +19,12 @@ Producer = Literal["builtin", "external", "model"]
 REFERENCE_TEST = "agrees_with_the_reference"
 GATES_TEST = "keeps_the_gates"
 """A verdict has this test only if it breached a gate."""
+ADDED_TESTS = frozenset({
+    REFERENCE_TEST, GATES_TEST, "agrees_with_its_peers", "agrees_with_its_release",
+    "calls_are_independent", "columns_are_independent", "is_accepted_by_its_author",
+    "runs_in_a_checked_build", "semantic_review",
+})  # fmt: skip
+"""Those that we add to a verdict, whose names no test of a spec may take."""
 
 _GRAVITY: tuple[Status, ...] = ("pass", "warn", "cancelled", "blocked", "error", "fail")
 """A failure outranks an error: what was shown to be wrong is wrong, whatever else went unjudged."""

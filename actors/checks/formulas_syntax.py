@@ -6,7 +6,7 @@ import re
 import unicodedata
 from functools import lru_cache
 
-from weatherproof.kernels.language.scope import parse
+from weatherproof.kernels.language.parsing import parse_python
 from weatherproof.schemas.errors import Location, WeatherproofError
 from weatherproof.schemas.simspec_files import Document
 from weatherproof.schemas.specs import Source
@@ -74,7 +74,7 @@ def parse_formula(text: str) -> ast.expr:
     code = _DECLARED.sub(r"\2", _MODULES.sub("", code))
     code = _KEYWORDS.sub(rf"\1{_MARK}", _with_equalities(code))
     try:
-        body = parse(Source(code=code, location=Location(path=""))).body
+        body = parse_python(Source(code=code, location=Location(path=""))).body
     except WeatherproofError as error:
         if error.problem.reason != "syntax_error" or "too many" in error.problem.message:
             raise too_large("it is nested too deeply") from None

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from weatherproof.kernels.cases import Prepared, SetupGuardError, prepare
-from weatherproof.kernels.language.trace import cone
 from weatherproof.kernels.protocol import CaseInput, Snapshot
 from weatherproof.kernels.reference import harness
 from weatherproof.kernels.reference.interpreter import scalar
@@ -14,7 +13,7 @@ from weatherproof.kernels.reference.layout import Array, Layout, interior_shape
 from weatherproof.kernels.reference.setup import Start, decode
 from weatherproof.schemas.errors import Location, Problem, WeatherproofError
 from weatherproof.schemas.findings import Finding, FindingStatus, with_unit
-from weatherproof.schemas.graph import SCALAR, Given, Program
+from weatherproof.schemas.graph import SCALAR, Given, Program, cone
 from weatherproof.schemas.ir import Case, Saved, Scheme, Variable
 from weatherproof.schemas.targets import Lowering
 from weatherproof.schemas.telemetry import HOLDS

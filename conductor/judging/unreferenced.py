@@ -1,9 +1,8 @@
 """A kernel that calls a function with no body has no reference, and rests on its own tests."""
 
-from weatherproof.kernels.language.trace import cone
 from weatherproof.schemas.errors import Problem
 from weatherproof.schemas.findings import Finding
-from weatherproof.schemas.graph import Call, Given, Program
+from weatherproof.schemas.graph import Call, Given, Program, cone
 from weatherproof.schemas.ir import Scheme
 
 

@@ -5,7 +5,7 @@ import copy
 from collections.abc import Iterable, Iterator, Mapping
 
 from weatherproof.kernels.language.modules import LANGUAGE_NAMES
-from weatherproof.kernels.language.scope import parse
+from weatherproof.kernels.language.parsing import parse
 from weatherproof.schemas.specs import Source, Spec, Tests
 
 _LEFT_OUT = ast.Constant(...)

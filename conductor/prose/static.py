@@ -10,7 +10,7 @@ from weatherproof.conductor.prose import pages, showing
 from weatherproof.kernels.cases import SetupGuardError, prepare
 from weatherproof.kernels.language.compiler import compile_spec
 from weatherproof.kernels.language.modules import LANGUAGE_NAMES, beneath
-from weatherproof.kernels.language.scope import locate, parse
+from weatherproof.kernels.language.parsing import locate, parse
 from weatherproof.kernels.reading import read_spec
 from weatherproof.schemas.errors import Location, Problem, WeatherproofError
 from weatherproof.schemas.formal import SchemeDraft, TestsDraft

@@ -7,11 +7,10 @@ from dataclasses import dataclass
 from weatherproof.conductor.simulating import case_from
 from weatherproof.kernels.cases import MAX_FRAME_GAP, Prepared, SetupGuardError, prepare
 from weatherproof.kernels.language.compiler import compile_spec
-from weatherproof.kernels.language.trace import cone
 from weatherproof.kernels.narrowing import narrowed
 from weatherproof.kernels.reference.setup import Start
 from weatherproof.schemas.errors import WeatherproofError
-from weatherproof.schemas.graph import Sweep
+from weatherproof.schemas.graph import Sweep, cone
 from weatherproof.schemas.ir import Scheme
 from weatherproof.schemas.specs import Spec
 from weatherproof.schemas.targets import Target

@@ -102,6 +102,8 @@ def _listed_place(scope: Scope, items: list[ast.expr]) -> str | None:
             raise SpecError("unknown_type", "after its unit, a field lists its axes", hint)
         if scope.trace.topology[AXES.index(name)] == "-":
             raise SpecError("unknown_axis", f"the grid has no {name} axis")
+        if letters[AXES.index(name)] != "-":
+            raise SpecError("unknown_type", f"this field lists {name} twice", "remove one")
         letters[AXES.index(name)] = "f" if faces else "c"
     return "".join(letters) if items else None
 

@@ -45,9 +45,10 @@ class Declarations:
     """Whether state may still be declared."""
     grid: dict[int, GridAxis] = field(default_factory=dict)
     variables: dict[str, Declared] = field(default_factory=dict)
-
-    def state(self) -> list[Declared]:
-        return [v for v in self.variables.values() if v.record.kind == "state"]
+    state: list[Declared] = field(default_factory=list)
+    """Those of the variables that are the state, in order."""
+    _words: set[str] = field(default_factory=set)
+    """Of every choice."""
 
     def boundary_of(self, value: Value) -> Boundary:
         """The rules that a value was given, and for any other axis that axis's own."""
@@ -117,6 +118,9 @@ class Declarations:
             declared = stencil.extend(trace, declared, self.boundary_of(value))
         settled = replace(annotation, place=given.place, unit=given.dimension, scale=record.scale)
         self.variables[name] = Declared(record, settled, declared)
+        self._words.update(annotation.choices)
+        if annotation.state:
+            self.state.append(self.variables[name])
         return declared
 
     def value_for(
@@ -144,11 +148,11 @@ class Declarations:
         parts = list(ast.walk(node))
         names = [part.id for part in parts if isinstance(part, ast.Name)]
         texts = [p.value for p in parts if isinstance(p, ast.Constant) and isinstance(p.value, str)]
-        choices = {word for v in self.variables.values() for word in v.record.choices}
+        units = (parse_unit(text) for text in texts if text not in self._words)
         return (
             not names
             or "saved" in names
-            or any(parse_unit(t).dimension == DIMENSIONLESS for t in texts if t not in choices)
+            or any(unit.dimension == DIMENSIONLESS for unit in units)
             or any(_is_ratio(self.variables[n].record.unit) for n in names if n in self.variables)
         )
 

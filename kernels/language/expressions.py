@@ -3,6 +3,7 @@
 import ast
 import math
 import sys
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial, reduce
 
@@ -14,6 +15,7 @@ from weatherproof.kernels.language.values import (
     Closure,
     Index,
     Number,
+    Quantity,
     SpecError,
     Traced,
     Value,
@@ -28,6 +30,7 @@ from weatherproof.kernels.language.vectors import assign, members
 from weatherproof.schemas.errors import near_miss
 from weatherproof.schemas.graph import Elsewhere
 from weatherproof.schemas.precision import misfit
+from weatherproof.schemas.units import Dimension
 
 RELATIONS: dict[type[ast.cmpop], str] = {
     ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge", ast.Eq: "eq", ast.NotEq: "ne",
@@ -216,15 +219,30 @@ def _attribute(scope: Scope, owner: Value, name: str) -> Value:
 
 
 def elsewhere(scope: Scope, value: Value, where: str, case: str | None = None) -> Traced:
-    """A value as it is at the start, in another case, or on other targets."""
-    if scope.trace.graph is not scope.trace.root:
-        hint = "give it a name at the top level, and use that"
-        raise SpecError("misplaced", "a function cannot look at another time or case", hint)
+    """A value as it is at the start, or in another case."""
     operand = arithmetic.number(value)
-    seen = scope.trace.emit(
-        Elsewhere, (operand,), operand.place, operand.dimension, where=where, case=case
-    )
+    seen = look_elsewhere(scope, (operand,), operand.place, operand.dimension, where, case)
     return replace(seen, boundary=operand.boundary if isinstance(operand, Traced) else None)
+
+
+def look_elsewhere(
+    scope: Scope,
+    operands: Sequence[Quantity],
+    place: str,
+    dimension: Dimension | None,
+    where: str,
+    case: str | None = None,
+) -> Traced:
+    """Only the set-up graph can hold such a node, since it is the host that answers it."""
+    trace = scope.trace
+    if trace.graph is not trace.root:
+        message = "a function or a loop cannot look at another time, case or target"
+        raise SpecError("misplaced", message, "give it a name at the top level, and use that")
+    seen = trace.emit(Elsewhere, operands, place, dimension, where=where, case=case)
+    if scope.call is not None:
+        what = f"`{scope.quote(scope.call.func)}`"
+        trace.root.host_work[seen.node] = what, scope.locate(scope.call)
+    return seen
 
 
 def _call(scope: Scope, node: ast.Call) -> Value:

@@ -1,7 +1,6 @@
 """``integrate`` and ``apply``: the statements that say what a spec's kernel computes."""
 
 import ast
-from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Literal
@@ -10,8 +9,8 @@ from weatherproof.kernels.language import calls, stencil
 from weatherproof.kernels.language.annotations import Annotation, conform
 from weatherproof.kernels.language.arithmetic import number, operate, pure, quantity
 from weatherproof.kernels.language.declarations import Declared
+from weatherproof.kernels.language.naming import Names
 from weatherproof.kernels.language.scope import Scope
-from weatherproof.kernels.language.trace import cone
 from weatherproof.kernels.language.values import (
     Builtin,
     Closure,
@@ -26,7 +25,7 @@ from weatherproof.kernels.language.values import (
     rebuild,
 )
 from weatherproof.kernels.language.vectors import assign
-from weatherproof.schemas.graph import CLOCK, SCALAR, Given, Map
+from weatherproof.schemas.graph import CLOCK, SCALAR, Given, Map, cone
 from weatherproof.schemas.ir import Integration
 from weatherproof.schemas.units import DIMENSIONLESS, Dimension
 
@@ -47,6 +46,8 @@ class Kernel:
     integration: Integration | None = None
     applied: set[object] = field(default_factory=set)
     """The body of every function that an ``apply`` has reached."""
+    _argument_names: Names = field(default_factory=lambda: Names(CLOCK))
+    _result_names: Names = field(default_factory=Names)
 
     def integrate(
         self,
@@ -61,7 +62,7 @@ class Kernel:
     ) -> None:
         trace, declarations = scope.trace, scope.declarations
         declarations.at_top(scope, "`integrate`")
-        state = declarations.state()
+        state = declarations.state
         if self.integration or not state:
             hint = 'declare it as `u: State[Cell["K"]] = ...`'
             raise SpecError("misplaced", "`integrate` comes once, after the state", hint)
@@ -155,7 +156,7 @@ class Kernel:
         assign(scope, statement.targets[0], result)
         for given, value in zip(givens, computed, strict=True):
             node = trace.root.nodes[given.node]
-            name = unique(node.name or "result", self.results)
+            name = self._result_names.take(node.name or "result")
             trace.root.nodes[given.node] = node.model_copy(update={"key": name})
             trace.root.host_work[given.node] = f"the result `{name}`", scope.locate(statement)
             self.results[name] = value.node
@@ -170,7 +171,7 @@ class Kernel:
             hint = "apply one function that calls both"
             raise SpecError("bad_arguments", "one `apply` cannot take the result of another", hint)
         field = trace.own(value)
-        name = unique(trace.root.nodes[field.node].name or name, {*CLOCK, *self.arguments})
+        name = self._argument_names.take(trace.root.nodes[field.node].name or name)
         leaf = trace.emit(
             Map,
             (field,),
@@ -185,11 +186,6 @@ class Kernel:
         if field.boundary is not None:
             return stencil.extend(trace, leaf, field.boundary)
         return replace(leaf, choices=field.choices, axis=field.axis)
-
-
-def unique(name: str, taken: Collection[str]) -> str:
-    candidates = (name if n == 1 else f"{name}_{n}" for n in range(1, len(taken) + 2))
-    return next(candidate for candidate in candidates if candidate not in taken)
 
 
 def _check_order(function: Value, wanted: tuple[str, ...]) -> None:

@@ -81,7 +81,7 @@ def _trace_body(
     seeds = [arithmetic.number(member) for member in leaves(shape)]
     carried = list(seeds)
     while True:
-        graph = Graph(trace.graph, pointwise=along is not None)
+        graph = Graph(trace.graph, pointwise=along is not None, repeated=True)
         with trace.inside(graph):
             inputs = [
                 trace.emit(Input, (), value.place, value.dimension, position=position)

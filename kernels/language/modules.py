@@ -9,7 +9,8 @@ from pathlib import Path
 from weatherproof.kernels.language import statements
 from weatherproof.kernels.language.declarations import Declarations
 from weatherproof.kernels.language.intrinsics import INTRINSICS
-from weatherproof.kernels.language.scope import Scope, parse
+from weatherproof.kernels.language.parsing import parse
+from weatherproof.kernels.language.scope import Scope
 from weatherproof.kernels.language.trace import Trace
 from weatherproof.kernels.language.values import SpecError, Value
 from weatherproof.schemas.errors import Location, WeatherproofError

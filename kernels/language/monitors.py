@@ -13,7 +13,7 @@ from weatherproof.kernels.language.arithmetic import (
     pure,
 )
 from weatherproof.kernels.language.expressions import evaluate
-from weatherproof.kernels.language.kernel import unique
+from weatherproof.kernels.language.naming import Names
 from weatherproof.kernels.language.scope import Scope
 from weatherproof.kernels.language.values import (
     Number,
@@ -26,6 +26,7 @@ from weatherproof.kernels.language.values import (
 )
 from weatherproof.schemas.graph import SCALAR
 from weatherproof.schemas.ir import Check, Relation, Watch
+from weatherproof.schemas.telemetry import FRAME_COLUMNS
 from weatherproof.schemas.units import DIMENSIONLESS
 
 RELATION_SIGNS: dict[type[ast.cmpop], Relation] = {
@@ -40,16 +41,17 @@ class Monitors:
     watches: list[Watch] = field(default_factory=list)
     scales: dict[int, Quantity] = field(default_factory=dict)
     """For a conserved quantity's node: what its drift is measured against."""
+    _names: Names = field(default_factory=lambda: Names(FRAME_COLUMNS))
 
     def _column(self, scope: Scope, name: str, value: Quantity) -> str:
-        column = unique(name, self.columns)
+        column = self._names.take(name)
         self.columns[column] = scope.trace.own(value).node
         return column
 
     def watch_state(self, scope: Scope) -> None:
         """A sum that is zero for a finite field, and otherwise shows what is in it."""
         do = partial(operate, scope.trace)
-        for variable in scope.declarations.state():
+        for variable in scope.declarations.state:
             name, value = variable.record.name, variable.value
             stray = stencil.reduce(
                 scope.trace, "sum", do("where", do("finite", value), literal(0), value)
@@ -113,9 +115,11 @@ class Monitors:
             hint = "write `conserved(mass=integral(h))`"
             raise SpecError("bad_arguments", "a conserved quantity needs a name", hint)
         allowed = None if tolerance is None else pure(_scalar(tolerance), "`tolerance`")
+        # Over a negative scale, any drift would be less than the tolerance.
+        size = None if scale is None else operate(trace, "abs", _scalar(scale))
         for name, value in totals.items():
             total = trace.own(_scalar(value))
-            against = drift_scale(scope, total) if scale is None else _scalar(scale)
+            against = drift_scale(scope, total) if size is None else size
             common_dimension((total, against), "take the ratio of")
             self.scales[total.node] = against
             scope.bind(name, total)

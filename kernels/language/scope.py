@@ -1,97 +1,22 @@
-"""Where names are looked up, and where in the Markdown a piece of syntax stands."""
+"""Where names are looked up, and mistakes are given their place."""
 
 from __future__ import annotations
 
 import ast
-import re
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
 from typing import TYPE_CHECKING
 
-from weatherproof.kernels.language.syntax import NAME_INSTEAD, unsupported
-from weatherproof.kernels.language.trace import MAX_DEPTH, Trace
+from weatherproof.kernels.language.parsing import excerpt, locate_node
+from weatherproof.kernels.language.syntax import NAME_INSTEAD
+from weatherproof.kernels.language.trace import Trace
 from weatherproof.kernels.language.values import Index, SpecError, Value
 from weatherproof.schemas.errors import Location, WeatherproofError, near_miss
 from weatherproof.schemas.specs import Source
 
 if TYPE_CHECKING:
     from weatherproof.kernels.language.declarations import Declarations
-
-_FORTRAN_EXPONENT = re.compile(r"(?<![\w.])(\d+\.?\d*|\.\d+)[dD][-+]?\d")
-
-
-@lru_cache(maxsize=64)
-def _lines(code: str) -> list[str]:
-    return code.replace("\r\n", "\n").replace("\r", "\n").split("\n")  # as Python counts them
-
-
-def locate(source: Source, line: int, column: int, width: int = 1) -> Location:
-    """The place in the file of a line (from 1) and column (from 0) of some formal text."""
-    first = source.location
-    lines = _lines(source.code)
-    line = min(max(line, 1), len(lines))
-    indent = (first.column or 1) - 1
-    return Location(
-        path=first.path,
-        line=(first.line or 1) + line - 1,
-        column=indent + column + 1,
-        width=width,
-        text=first.text if line == 1 and first.text else " " * indent + lines[line - 1],
-    )
-
-
-def _excerpt(source: Source, node: ast.expr | ast.stmt) -> tuple[str, str]:
-    """On a node's first line, the text before it and its own. Python counts columns in bytes."""
-    line = _lines(source.code)[node.lineno - 1].encode()
-    end = node.end_col_offset if node.end_lineno == node.lineno else None
-    return line[: node.col_offset].decode(), line[node.col_offset : end].decode()
-
-
-def _locate_node(source: Source, node: ast.expr | ast.stmt) -> Location:
-    before, within = _excerpt(source, node)
-    return locate(source, node.lineno, len(before), len(within))
-
-
-def parse(source: Source) -> ast.Module:
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # Python's advice on Python; our own checks follow
-            module = ast.parse(source.code)
-    except SyntaxError as error:
-        where = locate(source, error.lineno or 1, max((error.offset or 1) - 1, 0))
-        hint = 'formal text is written as Python is, with units in quotes: `2 * "m"`'
-        if _FORTRAN_EXPONENT.search(error.text or ""):
-            hint = "an exponent is written with `e`, as in `1e-6`; the target sets the precision"
-        raise WeatherproofError("syntax_error", error.msg, where, hint) from None
-    except (RecursionError, MemoryError):
-        message = "this text is nested too deeply to read"
-        raise WeatherproofError("spec_too_large", message, source.location) from None
-    except ValueError as error:
-        raise WeatherproofError("syntax_error", str(error), source.location) from None
-    _screen(source, module)
-    return module
-
-
-def _screen(source: Source, module: ast.Module) -> None:
-    """Refuse what Python's parser lets by, and no later walk or message could cope with."""
-    pending: list[tuple[ast.AST, int]] = [(module, 0)]
-    while pending:
-        node, depth = pending.pop()
-        if isinstance(node, ast.expr | ast.stmt) and depth > MAX_DEPTH:
-            message = f"this is nested more than {MAX_DEPTH} deep"
-            hint = "give parts of the expression names"
-            raise WeatherproofError("spec_too_large", message, _locate_node(source, node), hint)
-        match node:
-            case ast.Constant(value=str(text)) if text.encode(errors="ignore").decode() != text:
-                where = _locate_node(source, node)
-                raise WeatherproofError("syntax_error", "this text is not valid Unicode", where)
-            case ast.BinOp(op=ast.BitXor()):  # it binds loosely, so its operands would fail first
-                error, where = unsupported(node.op), _locate_node(source, node)
-                raise WeatherproofError(error.reason, error.message, where, error.hint)
-        pending += [(child, depth + 1) for child in ast.iter_child_nodes(node)]
 
 
 @dataclass
@@ -163,12 +88,12 @@ class Scope:
         raise SpecError("unknown_name", f"`{name}` is not defined", hint)
 
     def locate(self, node: ast.expr | ast.stmt) -> Location:
-        return _locate_node(self.source, node)
+        return locate_node(self.source, node)
 
     def quote(self, node: ast.expr) -> str:
         """The author's text of an expression, on one line."""
         if node.end_lineno == node.lineno:
-            return _excerpt(self.source, node)[1]
+            return excerpt(self.source, node)[1]
         return ast.unparse(node)
 
     @contextmanager

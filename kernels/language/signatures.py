@@ -7,7 +7,7 @@ from weatherproof.kernels.language import annotations, stencil
 from weatherproof.kernels.language.annotations import Units
 from weatherproof.kernels.language.arithmetic import common_place, quantity
 from weatherproof.kernels.language.scope import Scope
-from weatherproof.kernels.language.trace import Trace, cone
+from weatherproof.kernels.language.trace import Trace
 from weatherproof.kernels.language.values import (
     Closure,
     SpecError,
@@ -17,7 +17,7 @@ from weatherproof.kernels.language.values import (
     whole,
 )
 from weatherproof.schemas.errors import Location, WeatherproofError
-from weatherproof.schemas.graph import AXES, Foreign, Reads
+from weatherproof.schemas.graph import AXES, Foreign, Reads, cone
 from weatherproof.schemas.ir import Scheme
 
 _MARKS = "`@pointwise`, `@columnwise` or `@halo(x=1)`"
@@ -107,7 +107,7 @@ def _results(returns: ast.expr) -> list[tuple[str | None, ast.expr]]:
 
 def check_call(trace: Trace, callee: Closure, reads: Reads, bound: dict[str, Value]) -> None:
     """The arguments have their types. They must also be whole arrays, with the halo declared."""
-    if trace.graph.pointwise or trace.rounds > 1:
+    if trace.graph.repeated:
         raise SpecError(
             "misplaced",
             f"`{callee.name}` has no body, so a sweep or a loop with `break` cannot call it",

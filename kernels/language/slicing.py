@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import Literal
 
-from weatherproof.kernels.language.kernel import Kernel, unique
-from weatherproof.kernels.language.trace import Trace, cone
+from weatherproof.kernels.language.kernel import Kernel
+from weatherproof.kernels.language.naming import Names
+from weatherproof.kernels.language.trace import Trace
 from weatherproof.schemas.errors import WeatherproofError
 from weatherproof.schemas.graph import (
     CLOCK,
@@ -21,6 +22,7 @@ from weatherproof.schemas.graph import (
     Program,
     Require,
     Sweep,
+    cone,
 )
 from weatherproof.schemas.ir import Bound
 
@@ -75,12 +77,11 @@ def cut(
             hint = "it serves in set-up and tests; reach a neighbour with `[i + 1]`"
         raise WeatherproofError("host_only", f"a kernel cannot use {what}", where, hint)
 
-    names = {*CLOCK, *kernel.arguments}
+    names = Names((*CLOCK, *kernel.arguments))
     scalars: dict[str, int] = {}
     constants: dict[str, int] = {}
     for position in sorted(outside):
-        label = unique(nodes[position].name or "given", names)
-        names.add(label)
+        label = names.take(nodes[position].name or "given")
         (scalars if nodes[position].place == SCALAR else constants)[label] = position
 
     inputs = dict(zip(CLOCK, clock, strict=True)) | scalars | constants | kernel.arguments

@@ -11,6 +11,7 @@ _INSTEAD: dict[type[ast.AST], str] = {
     ast.Invert: "write `not`",
     ast.In: "compare with each in turn, joined by `or`",
     ast.Dict: "group values in a vector: `(h, hu, hv)`",
+    ast.JoinedStr: "text is a unit, a choice or a name in a file, and is written out in full",
     ast.Assert: "write `require(condition)`",
     ast.Raise: "write `require(condition)`",
     ast.Slice: "values are whole fields; reach a neighbour with `[i + 1]`",

@@ -62,10 +62,14 @@ class Instance:
 class Graph:
     """The nodes of one function. A value from an enclosing graph becomes one more input."""
 
-    def __init__(self, parent: Graph | None, *, pointwise: bool = False) -> None:
+    def __init__(
+        self, parent: Graph | None, *, pointwise: bool = False, repeated: bool = False
+    ) -> None:
         self.parent = parent
         self.pointwise: bool = pointwise or (parent is not None and parent.pointwise)
         """Within a sweep, where a value exists on one level only."""
+        self.repeated: bool = repeated or (parent is not None and parent.repeated)
+        """Within a sweep, or a loop with ``break``."""
         self.nodes: list[Node] = []
         self.origins: list[Origin] = []
         self.actuals: list[Quantity] = []
@@ -288,16 +292,3 @@ def _is_instantaneous(node: Node, instantaneous: set[int]) -> bool:
     if isinstance(node, Given):
         return node.role == "state" or node.key == "t"
     return any(arg in instantaneous for arg in node.args)
-
-
-def cone(nodes: Sequence[Node], roots: Sequence[int], *, through_start: bool = True) -> set[int]:
-    """The roots, and every node that they are computed from."""
-    seen, pending = set[int](), list(roots)
-    while pending:
-        position = pending.pop()
-        if position not in seen:
-            seen.add(position)
-            node = nodes[position]
-            if through_start or not (isinstance(node, Elsewhere) and node.where == "start"):
-                pending += node.args
-    return seen

@@ -55,7 +55,7 @@ def _suffixes(scope: Scope, value: Value) -> list[str]:
     """Members are called after the state where their units follow it, as a flux's do."""
     if not isinstance(value, tuple):
         return [""]
-    state, flat = scope.declarations.state(), list(leaves(value))
+    state, flat = scope.declarations.state, list(leaves(value))
     ratios = {
         member.dimension / variable.value.dimension
         for member, variable in zip(flat, state, strict=False)

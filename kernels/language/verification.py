@@ -8,10 +8,11 @@ from typing import get_args
 
 from weatherproof.kernels.language import saved
 from weatherproof.kernels.language.arithmetic import common_dimension, common_place, number, operate
-from weatherproof.kernels.language.expressions import elsewhere, evaluate
+from weatherproof.kernels.language.expressions import elsewhere, evaluate, look_elsewhere
 from weatherproof.kernels.language.monitors import RELATION_SIGNS, Monitors, drift_scale
-from weatherproof.kernels.language.scope import Scope, parse
-from weatherproof.kernels.language.trace import Trace, cone
+from weatherproof.kernels.language.parsing import parse
+from weatherproof.kernels.language.scope import Scope
+from weatherproof.kernels.language.trace import Trace
 from weatherproof.kernels.language.values import (
     Builtin,
     Number,
@@ -23,7 +24,7 @@ from weatherproof.kernels.language.values import (
     literal,
 )
 from weatherproof.schemas.errors import WeatherproofError, near_miss
-from weatherproof.schemas.graph import SCALAR, Elsewhere, Node
+from weatherproof.schemas.graph import SCALAR, Elsewhere, Node, cone
 from weatherproof.schemas.ir import DECLARED, Case, Check, Relation, Requirement, Test, Watch
 from weatherproof.schemas.specs import CaseSource, Source, TestSource
 from weatherproof.schemas.units import DIMENSIONLESS
@@ -76,17 +77,17 @@ def _each(scope: Scope, first: Value, /, *others: Value) -> Value:
     """One value for each case of the test, in order."""
     values = [scalar(value) for value in (first, *others)]
     dimension = common_dimension(values, "list")
-    return scope.trace.emit(Elsewhere, values, SCALAR, dimension, where="each")
+    return look_elsewhere(scope, values, SCALAR, dimension, "each")
 
 
 def _cross_target(scope: Scope, value: Value, /) -> Value:
     """The largest difference from any other target, over the largest magnitude."""
-    return scope.trace.emit(Elsewhere, (number(value),), SCALAR, where="targets")
+    return look_elsewhere(scope, (number(value),), SCALAR, DIMENSIONLESS, "targets")
 
 
 def _regression(scope: Scope, value: Value, /) -> Value:
     """The largest difference from the spec's release, over the largest magnitude."""
-    return scope.trace.emit(Elsewhere, (number(value),), SCALAR, where="release")
+    return look_elsewhere(scope, (number(value),), SCALAR, DIMENSIONLESS, "release")
 
 
 def scalar(value: Value, hint: str = "reduce it with `l2`, `linf`, `min` or `max`") -> Quantity:

@@ -3,7 +3,6 @@
 import ast
 from collections.abc import Iterator
 
-from weatherproof.kernels.language.trace import cone
 from weatherproof.kernels.mutation.editing import Edit, changed, given, only, scaled
 from weatherproof.kernels.mutation.sites import Body, Site
 from weatherproof.schemas.graph import (
@@ -16,6 +15,7 @@ from weatherproof.schemas.graph import (
     Reduce,
     RuleName,
     Shift,
+    cone,
 )
 from weatherproof.schemas.qualification import FaultKind
 

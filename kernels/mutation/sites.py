@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from weatherproof.kernels.language.scope import Scope
-from weatherproof.kernels.language.trace import Origin, Trace, cone
-from weatherproof.schemas.graph import Call, Function, Loop, Node, Program, Sweep
+from weatherproof.kernels.language.trace import Origin, Trace
+from weatherproof.schemas.graph import Call, Function, Loop, Node, Program, Sweep, cone
 
 _LONGEST_QUOTE = 60
 

@@ -1,6 +1,5 @@
 """Read the NetCDF files that a spec names, which are part of it and so lie in its folder."""
 
-import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -12,7 +11,6 @@ MAX_BYTES = 16 * 2**20
 """Of all of a spec's files together."""
 
 _SIGNATURES = (b"CDF\x01", b"CDF\x02", b"CDF\x05", b"\x89HDF\r\n\x1a\n")
-_TEXT_OR_COMMENT = re.compile(r'""".*?"""|#[^\n]*|"([^"\n]*)"|\'([^\'\n]*)\'', re.DOTALL)
 
 
 def read_data(
@@ -31,13 +29,13 @@ def read_data(
     named = [(case.file.code, case.file.location) for case in tests.cases if case.file]
     named += fitted
     for source in (source for source in formal if ".nc" in source.code):
-        for found in _TEXT_OR_COMMENT.finditer(source.code):
-            if (name := found[1] or found[2] or "").endswith(".nc"):
+        for quoted in source.quotations():
+            if len(quoted.quote) == 1 and quoted.text.endswith(".nc"):  # not a docstring
                 where = source.location
-                if below := source.code.count("\n", 0, found.start()):
+                if below := quoted.line - 1:
                     update = {"line": (where.line or 1) + below, "column": None, "text": None}
                     where = where.model_copy(update=update)
-                named.append((name, where))
+                named.append((quoted.text, where))
 
     data: dict[str, bytes] = {}
     for name, where in named:

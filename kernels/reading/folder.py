@@ -8,12 +8,12 @@ from weatherproof.kernels.reading.data import read_data
 from weatherproof.kernels.reading.dependencies import parse_dependencies
 from weatherproof.kernels.reading.images import read_images
 from weatherproof.kernels.reading.markdown import Page
-from weatherproof.kernels.reading.metadata import SPEC_ID, parse_metadata
+from weatherproof.kernels.reading.metadata import parse_metadata
 from weatherproof.kernels.reading.provenance import fitted_files, refuse_strangers
 from weatherproof.kernels.reading.suite import is_prose, parse_tests
 from weatherproof.schemas.base import content_id
 from weatherproof.schemas.errors import WeatherproofError
-from weatherproof.schemas.specs import Metadata, Pages, Part, Spec, Tests
+from weatherproof.schemas.specs import SPEC_ID, Metadata, Pages, Part, Spec, Tests
 from weatherproof.schemas.text_files import read_text
 
 SPEC_FILES = ("controlled_spec.md", "deps.yaml", "tests.md")

@@ -31,6 +31,9 @@ def read_within(
     directory: Path, path: str, where: Location, reason: str, most: int, smaller: str
 ) -> bytes:
     """A file that a spec names at ``where``. ``smaller`` is the advice if it is too large."""
+    if "\0" in path:
+        hint = "put it in single quotes, and write `/` between folders"
+        raise WeatherproofError(reason, "this path holds a null character", where, hint)
     name = PurePosixPath(path)
     real, folder = (Path(os.path.realpath(one)) for one in (directory / name, directory))
     if name.is_absolute() or ".." in name.parts or not real.is_relative_to(folder):

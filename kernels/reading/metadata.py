@@ -2,6 +2,7 @@
 
 import difflib
 import re
+from dataclasses import replace
 from typing import get_args
 
 from weatherproof.kernels.reading.markdown import Page
@@ -9,11 +10,8 @@ from weatherproof.kernels.reading.provenance import parse_fits, parse_source_kin
 from weatherproof.kernels.reading.shapes import Shapes
 from weatherproof.kernels.reading.versions import is_version
 from weatherproof.schemas.errors import WeatherproofError
-from weatherproof.schemas.specs import Metadata, SpecKind
+from weatherproof.schemas.specs import SPEC_ID, Metadata, SpecKind
 from weatherproof.schemas.yaml_nodes import Excerpt, Node
-
-SPEC_ID = re.compile(r"[a-z][a-z0-9_]{0,53}")
-"""With `_routines`, the longest is the longest name that Fortran allows."""
 
 _REQUIRED = {"spec_id": "my_flux", "spec_kind": "component", "spec_version": "1.0.0"}
 _KEYS = (*Metadata.model_fields, "spec_format_version")
@@ -25,10 +23,7 @@ _shapes = Shapes("metadata_invalid")
 
 
 def parse_metadata(page: Page) -> Metadata:
-    root = page.head
-    if root is None or not _shapes.mapping(root, "the front matter").keys() & _REQUIRED.keys():
-        root = _bullets(page) or root
-    if root is None:
+    if (root := _declared(page)) is None:
         raise WeatherproofError(
             _shapes.reason,
             "this spec has no metadata",
@@ -47,9 +42,7 @@ def parse_metadata(page: Page) -> Metadata:
         if key not in values:
             where = root.keys.get(key, root)
             raise _shapes.error(where, f"the metadata has no `{key}`", f"add `{key}: {example}`")
-    title = page.title
-    if not title and "title" in values:
-        title = _shapes.text(values["title"], "`title`")
+    title = _shapes.text(values["title"], "`title`") if "title" in values else page.title
     assumptions = _shapes.entries(values.get("assumptions"))
     return Metadata(
         spec_id=parse_id(values["spec_id"], _shapes),
@@ -61,6 +54,24 @@ def parse_metadata(page: Page) -> Metadata:
         fitted_to=parse_fits(values),
         **{key: _folder(values[key], key) for key in ("domain", "family") if key in values},
     )
+
+
+def _declared(page: Page) -> Node | None:
+    """The front matter. If that has no required key, a bullet list is added to it."""
+    if (head := page.head) is None:
+        return _bullets(page)
+    front = _shapes.mapping(head, "the front matter")
+    if front.keys() & _REQUIRED.keys() or (bullets := _bullets(page)) is None:
+        return head
+    listed = _shapes.mapping(bullets, "the metadata")
+    for key in (key for key in _KEYS if key in front and key in listed):
+        raise _twice(head.keys[key], bullets.keys[key])
+    return replace(bullets, value=front | listed, keys=head.keys | bullets.keys)
+
+
+def _twice(first: Node, again: Node) -> WeatherproofError:
+    message = f"`{again.value}` is given twice, first on line {first.location.line}"
+    return WeatherproofError("duplicate_key", message, again.location, "remove one")
 
 
 def parse_id(node: Node, shapes: Shapes) -> str:
@@ -117,8 +128,7 @@ def _as_mapping(page: Page, rows: list[int]) -> Node:
         elif pair := _PAIR.match(line, start):
             key, margin, name = pair[1], indent, Node(pair[1], text, row, pair.start(1))
             if key in values and key in _KEYS:
-                message = f"`{key}` is given twice, first on line {root.keys[key].location.line}"
-                raise WeatherproofError("duplicate_key", message, name.location, "remove one")
+                raise _twice(root.keys[key], name)
             found = _values(line, pair.end(), text, row)
             root.keys[key], values[key] = name, found[0]
             if key == "assumptions":

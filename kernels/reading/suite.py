@@ -9,6 +9,7 @@ from weatherproof.kernels.reading.markdown import YAML_WORDS, Block, Page
 from weatherproof.kernels.reading.paper import parse_paper
 from weatherproof.schemas.errors import WeatherproofError, near_miss
 from weatherproof.schemas.specs import CaseSource, Level, Source, Tests, TestSource
+from weatherproof.schemas.verdicts import ADDED_TESTS
 from weatherproof.schemas.yaml_nodes import Node
 
 MAX_ENTRIES = 1000
@@ -139,6 +140,8 @@ def _cases(name: str, key: Node, node: Node) -> list[CaseSource]:
 
 def _test(name: str, key: Node, node: Node, members: dict[str, list[str]]) -> TestSource:
     what = f"the test `{name}`"
+    if name in ADDED_TESTS:
+        raise shapes.error(key, f"Weatherproof adds a test called `{name}`", "choose another name")
     refuse_split(node)
     given = shapes.mapping(node, what, ("level", "cases", "require", "xfail", "needs"))
     values = {field: value for field, value in given.items() if not value.is_null}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import base64
 import math
-from collections import Counter
+from collections import ChainMap, Counter
 from collections.abc import Callable, Mapping
 from functools import cached_property
 
@@ -59,7 +59,7 @@ class Moment:
         if any(node.place != SCALAR or node.op in ("call", "loop") for node in nodes):
             self.start.require_affordable([(at, self._needs(at)) for at in order])
         uses = Counter(arg for position in order for arg in self._needs(position))
-        values = dict(self._known)
+        values = ChainMap[int, Values]({}, self._known)
         passing: set[int] = set()  # what another case or target gave holds for this test alone
         with np.errstate(all="ignore"):
             for position in order:
@@ -76,7 +76,7 @@ class Moment:
                     self._known[position] = values[position]
                 uses.subtract(needs)
                 for arg in {arg for arg in needs if not uses[arg]}:
-                    del values[arg]  # grids can be large
+                    values.maps[0].pop(arg, None)  # grids can be large
         return values[wanted]
 
     def _as_held(self, position: int, values: Array) -> Array:

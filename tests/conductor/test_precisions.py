@@ -83,12 +83,10 @@ def test_column_physics_that_iterates_passes(empty):
     assert run.statuses == {"harness": "pass", "saturation_adjustment": "pass"}
 
 
-def test_a_spec_needs_a_test_that_can_fail_in_float32(empty):
-    write(
-        empty,
-        TESTS.replace("cases: base\n", "cases: base\n    needs: float64\n").replace(
-            "{cases: base,", "{cases: base, needs: float64,"
-        ),
-    )
-    with pytest.raises(weatherproof.WeatherproofError, match="every test needs float64"):
+@pytest.mark.parametrize("doomed", ["", "tests: {stops: {cases: bad, xfail: non-finite}}"])
+def test_a_spec_needs_a_test_that_can_fail_in_float32(empty, doomed):
+    tests = TESTS.replace("cases: base\n", "cases: base\n    needs: float64\n")
+    tests = tests.replace("{cases: base,", "{cases: base, needs: float64,")
+    write(empty, tests + f"\n```yaml\ncases: {{bad: {{}}}}\n{doomed}\n```\n" * bool(doomed))
+    with pytest.raises(weatherproof.WeatherproofError, match="`require` needs float64"):
         narrowed(library(empty.root / "spec/decay"), "float32")

@@ -9,7 +9,7 @@ from weatherproof.actors.checks.formulas_syntax import too_large
 from weatherproof.actors.checks.units.issues import Issues
 from weatherproof.actors.checks.units.names import Module, Program
 from weatherproof.actors.checks.units.statements import read_program
-from weatherproof.kernels.language.scope import parse
+from weatherproof.kernels.language.parsing import parse_python
 from weatherproof.schemas.errors import Location, WeatherproofError
 from weatherproof.schemas.simspec import SimSpec
 from weatherproof.schemas.specs import Source
@@ -41,7 +41,7 @@ def check_primitives(spec: SimSpec, issues: Issues) -> None:
 def _module(index: int, written: str) -> Module:
     code = textwrap.dedent(written.replace("\r\n", "\n").replace("\r", "\n"))
     try:
-        tree = parse(Source(code=code, location=Location(path="")))
+        tree = parse_python(Source(code=code, location=Location(path="")))
     except WeatherproofError as error:
         problem = error.problem
         if problem.reason != "syntax_error" or "too many" in problem.message:

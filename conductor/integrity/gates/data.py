@@ -5,9 +5,9 @@ from pathlib import Path
 
 from weatherproof.conductor.integrity import reading
 from weatherproof.conductor.integrity.gates.dossier import Dossier, breaches, said
-from weatherproof.kernels.language.trace import cone
 from weatherproof.schemas.events import DataWritten
 from weatherproof.schemas.findings import Finding
+from weatherproof.schemas.graph import cone
 
 _OURS = "Weatherproof "
 """How ``simulate`` begins the ``source`` attribute of its files."""

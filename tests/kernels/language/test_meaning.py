@@ -182,3 +182,17 @@ def test_a_producer_sees_the_step_and_nothing_that_judges_it(tmp_path: Path) -> 
     assert [function.name for function in program.functions] == ["lambda", "advance", "step"]
     nodes = [node for function in program.functions for node in function.nodes]
     assert 0.777 not in [node.value for node in nodes if isinstance(node, Constant)]
+
+
+def test_a_negative_scale_does_not_excuse_a_drift(tmp_path: Path) -> None:
+    run = problem(
+        tmp_path,
+        """
+        f: Real["1"] = -4
+        u: State[Real["1"]] = 1
+        integrate(lambda u, t, dt, n: 2 * u, steps=1, dt=1 * "s")
+        conserved(status=u, scale=f)
+        """,
+    )
+    rule = run.prepared.expectations.rules[0]
+    assert (rule.scale, rule.column) == (4, "status_2")  # a frame has a `status` of its own

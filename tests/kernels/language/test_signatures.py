@@ -65,7 +65,7 @@ def test_the_ir_holds_the_signature_whoever_calls_it(tmp_path):
         (
             CALL,
             (
-                "for _ in range(9):\n        warmth = heat(warmth, dt)[0]\n"
+                "for _ in range(1):\n        warmth = heat(warmth, dt)[0]\n"
                 "        if warmth > 0:\n            break\n    return warmth"
             ),
             "misplaced",

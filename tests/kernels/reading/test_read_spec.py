@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from weatherproof.kernels.reading import read_metadata, read_spec, satisfies
 from weatherproof.schemas.errors import WeatherproofError
 from weatherproof.schemas.specs import Spec
+from weatherproof.schemas.verdicts import ADDED_TESTS
 
 FRONT = """\
 ---
@@ -134,6 +135,25 @@ def test_bullets_are_as_good_as_front_matter(tmp_path: Path) -> None:
     assert bullets.metadata == read(tmp_path, FILES).metadata
 
 
+def test_front_matter_counts_beside_bullets(tmp_path: Path) -> None:
+    """Data can be declared only there, and a fit that was passed over would pass its gate."""
+    front = "---\ntitle: Another\nfitted_to: {a: base}\n---\n"
+    metadata = read(tmp_path, FILES | {SPEC: front + BULLETS + BODY}).metadata
+    assert (metadata.title, metadata.fitted_to) == ("Another", {"a": ("base",)})
+
+
+def test_no_file_is_named_in_a_comment_or_a_docstring(tmp_path: Path) -> None:
+    code = "a = 1  # 'b.nc'\n    '''As in c.nc'''"
+    assert read(tmp_path, FILES | {SPEC: FILES[SPEC].replace("a = 1", code)}).data == {}
+
+
+def test_every_test_that_we_add_has_its_name_kept_for_it() -> None:
+    modules = (Path(__file__).parents[3] / "conductor").rglob("*.py")
+    code = "\n".join(module.read_text(encoding="utf-8") for module in modules)
+    added = re.findall(r'(?m)(?:^TEST = |TestVerdict\(\s*name=)"(\w+)"', code)
+    assert added and set(added) <= ADDED_TESTS
+
+
 def test_a_line_of_many_comments_is_read_in_one_pass(tmp_path: Path) -> None:
     spec = read(tmp_path, FILES | {SPEC: FRONT + "# Wave " + "<!---->" * 100_000})
     assert spec.metadata.title == "Wave"
@@ -206,6 +226,9 @@ def test_constraints(constraint: str, accepted: str) -> None:
         (TEST, "cases: refine-2, ", "", 17, "names no cases"),
         (TEST, ", xfail: cfl", "", 17, "neither"),
         (TEST, "xfail: cfl", "xfail: cfl, require: a", 17, "both"),
+        (TEST, "stops:", "agrees_with_the_reference:", 17, "adds a test called"),
+        (TEST, "limiter: no", 'from: "a\\0.nc"', 3, "null character"),
+        (SPEC, FRONT, "---\nfamily: a\n---\n" + BULLETS, 8, "first on line 2"),
         (TEST, "L0", "l0", 17, "did you mean `L0`"),
     ],
     ids=lambda value: str(value)[:20],
