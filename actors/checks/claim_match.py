@@ -14,7 +14,7 @@ from weatherproof.actors.checks.claims import (
     relative_error,
     tolerance_of,
 )
-from weatherproof.actors.checks.inputs import Inputs, pending
+from weatherproof.actors.checks.inputs import Inputs, no_telemetry, pending
 from weatherproof.actors.critics.intake import Intake
 from weatherproof.actors.critics.series import first_of
 from weatherproof.actors.critics.telemetry.columns import Wanted, find, key
@@ -77,7 +77,7 @@ class _Outcome(NamedTuple):
 
 def check(inputs: Inputs) -> Finding:
     if inputs.telemetry is None:
-        return pending(NAME, "there is no telemetry to judge", "give it with `--telemetry FILE`")
+        return no_telemetry(NAME)
     claims = inputs.document.spec.paper.numerical_claims
     names = {name for claim in claims if isinstance(claim.value, float) for name in _names(claim)}
     intake = Intake(inputs.document, str(inputs.telemetry), Wanted(names), mixed=False)

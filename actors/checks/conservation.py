@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from weatherproof.actors.checks.inputs import Inputs, pending
+from weatherproof.actors.checks.inputs import Inputs, no_telemetry
 from weatherproof.actors.critics.auditor import Auditor
 from weatherproof.actors.critics.seats import mistyped_keys
 from weatherproof.schemas.findings import Detail, Finding
@@ -18,7 +18,7 @@ _STEPS = {
 
 def check(inputs: Inputs) -> Finding:
     if inputs.telemetry is None:
-        return pending(NAME, "there is no telemetry to judge", "give it with `--telemetry FILE`")
+        return no_telemetry(NAME)
     spec = inputs.document.spec
     watch = spec.watch.model_copy(update={"bounds": {}, "courant": None})
     document = replace(inputs.document, spec=spec.model_copy(update={"watch": watch}))

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
-from weatherproof.actors.checks.inputs import Inputs, pending
+from weatherproof.actors.checks.inputs import Inputs, no_telemetry
 from weatherproof.actors.checks.suite import Check
 from weatherproof.actors.critics.auditor import Auditor
 from weatherproof.actors.critics.own import Maker, OwnCritic, registered
@@ -12,7 +12,6 @@ from weatherproof.schemas.simspec import SimSpec
 from weatherproof.schemas.watching import Watch
 
 _ORDER = ("error", "fail", "warn", "pass")
-_NO_TELEMETRY = ("there is no telemetry to judge", "give it with `--telemetry FILE`")
 
 
 def declared_checks(spec: SimSpec) -> dict[str, Check]:
@@ -23,7 +22,7 @@ def declared_checks(spec: SimSpec) -> dict[str, Check]:
 def _bounds(inputs: Inputs) -> Finding:
     """What ``watch`` would have held the run to, besides its totals."""
     if inputs.telemetry is None:
-        return pending("bounds", *_NO_TELEMETRY)
+        return no_telemetry("bounds")
     spec = inputs.document.spec
     physics = spec.physics.model_copy(update={"conserved": ()})
     document = replace(inputs.document, spec=spec.model_copy(update={"physics": physics}))
@@ -41,7 +40,7 @@ def _own(name: str, make: Maker, inputs: Inputs) -> Finding:
     if not critic.observes:
         return critic.conclude()
     if inputs.telemetry is None:
-        return pending(name, *_NO_TELEMETRY)
+        return no_telemetry(name)
     bare = SimSpec(watch=Watch(pattern=spec.watch.pattern))
     auditor = Auditor(replace(inputs.document, spec=bare), str(inputs.telemetry), own=[critic])
     auditor.read(inputs.telemetry)

@@ -25,3 +25,7 @@ class Inputs:
 def pending(check: str, reason: str, hint: str | None = None) -> Finding:
     """An input is missing."""
     return Finding(type=check, status="pending", message=reason, remediation_hint=hint)
+
+
+def no_telemetry(check: str) -> Finding:
+    return pending(check, "there is no telemetry to judge", "give it with `--telemetry FILE`")

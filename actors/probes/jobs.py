@@ -180,7 +180,7 @@ def written(candidate: Candidate, parcel: Parcel, result: JobResult) -> bytes:
 
 def _last_words(text: str) -> str | None:
     """With the job's folder and our own frames left out of a traceback."""
-    text = re.sub(r"[^\s\"']*/jobs/probe-\d+/", "", text)
+    text = re.sub(r"(?<![^\s\"'])[^\s\"']*/jobs/probe-\d+/", "", text)
     text = re.sub(r'  File "(?:\.weatherproof/|<frozen ).*\n(?:    .*\n)*', "", text)
     lines = [line[:200] for line in text.splitlines() if line.strip(" ^~")]
     return "\n".join(lines[-_LINES_SHOWN:]) or None

@@ -1,27 +1,18 @@
 """`narration-bijection`: the narration tells of every claim, and invents no number."""
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 
 from weatherproof.actors.checks.inputs import Inputs, pending
-from weatherproof.actors.checks.narration.numbers import Mention, find_numbers, known_unit
-from weatherproof.schemas.errors import Location, near_miss
+from weatherproof.actors.checks.narration.numbers import Mention, find_numbers
+from weatherproof.actors.checks.units.issues import Issues, known_unit
+from weatherproof.schemas.errors import near_miss
 from weatherproof.schemas.findings import Finding, with_unit
 from weatherproof.schemas.simspec import Claim, Narration, SimSpec
-from weatherproof.schemas.simspec_files import Document
 
 NAME = "narration-bijection"
 TOLERANCE = 0.05
 CAVEAT = "not independently verified"
-
-
-@dataclass(frozen=True)
-class _Issue:
-    severity: str
-    message: str
-    location: Location | None
-    hint: str
 
 
 def check(inputs: Inputs) -> Finding:
@@ -33,23 +24,23 @@ def check(inputs: Inputs) -> Finding:
     mentions = {path: find_numbers(text) for path, text in passages.items()}
     everything = {mention for found in mentions.values() for mention in found}
     words = f" {_words(' '.join(passages.values()))} "
-    issues, missing, uncaveated = [], [], []
+    issues, missing, uncaveated = Issues(document), [], []
     for index, claim in enumerate(claims):
-        where = document.locate("paper", "numerical_claims", index)
+        where = ("paper", "numerical_claims", index)
         if {claim.id, claim.quantity} & set(narration.claims_referenced):
             if _verification(claim) != "verified" and f" {CAVEAT} " not in words:
                 uncaveated.append(claim.label)
                 standing = _verification(claim).replace("not-applicable", "not a number to verify")
                 message = f"`{claim.label}` is {standing}, and no caveat says so"
                 hint = f'say in `narration.caveats` that it is "{CAVEAT}"'
-                issues.append(_Issue("fail", message, where, hint))
+                issues.add(where, "error", message, hint)
         elif not _is_quoted(claim, everything, words):
             missing.append(claim.label)
             message = f"the claim `{claim.label}` is neither referenced nor quoted"
             hint = f"add `{claim.label}` to `narration.claims_referenced`"
             if isinstance(claim.value, float):
                 hint = f"quote {with_unit(claim.value, claim.unit or '1')}, or {hint}"
-            issues.append(_Issue("fail", message, where, hint))
+            issues.add(where, "error", message, hint)
     sources, unsourced = set(_sources(document.spec)), []
     for path, found in mentions.items():
         for mention in dict.fromkeys(found):
@@ -57,27 +48,20 @@ def check(inputs: Inputs) -> Finding:
                 unsourced.append(mention.text)
                 message = f"{mention.text} is no claim, constant or slider default"
                 hint = "correct the number, or state it as a claim or a constant"
-                issues.append(_Issue("warn", message, document.locate("narration", *path), hint))
-    issues += _unknown_references(document, narration)
-    first = issues[0] if issues else None
+                issues.add(("narration", *path), "warning", message, hint)
+    _unknown_references(claims, narration, issues)
+    first = next(iter(issues.found), None)
     agreed = f"all {len(claims)} claims are told of, and every number has a source"
-    more = f" (and {len(issues) - 1} more)" * (len(issues) > 1)
+    more = f" (and {len(issues.found) - 1} more)" * (len(issues.found) > 1)
     return Finding(
         type=NAME,
-        status="pass" if first is None else "fail" if first.severity == "fail" else "warn",
+        status="pass" if first is None else "fail" if first.severity == "error" else "warn",
         message=first.message + more if first else agreed,
         details={
             "missing_claims": [*missing],
             "uncaveated_claims": [*uncaveated],
             "unsourced_numbers": [*unsourced],
-            "issues": [
-                {
-                    "path": str(i.location or "narration"),
-                    "message": i.message,
-                    "severity": i.severity,
-                }
-                for i in issues
-            ],
+            "issues": [issue.record() for issue in issues.found],
         },
         location=first.location if first else None,
         relation="claims and the narration's numbers match, within 5%",
@@ -125,7 +109,7 @@ def _sources(spec: SimSpec) -> Iterator[tuple[float, str | None]]:
 
 def _agrees(mention: Mention, value: float, unit: str | None) -> bool:
     """Where one side has no unit, it is read both in the other's and in SI."""
-    wanted = known_unit(unit) if unit else None
+    wanted = known_unit(unit)
     if wanted is None:
         scales = [1.0, *(each.scale for each in mention.units)]
     elif mention.units:
@@ -138,11 +122,10 @@ def _agrees(mention: Mention, value: float, unit: str | None) -> bool:
     return any(abs(mention.value * scale - value) <= allowed for scale in scales)
 
 
-def _unknown_references(document: Document, narration: Narration) -> Iterator[_Issue]:
-    claims = document.spec.paper.numerical_claims
+def _unknown_references(claims: Sequence[Claim], narration: Narration, issues: Issues) -> None:
     known = [name for claim in claims for name in (claim.id, claim.quantity) if name]
     for index, name in enumerate(narration.claims_referenced):
         if name not in known:
-            where = document.locate("narration", "claims_referenced", index)
+            where = ("narration", "claims_referenced", index)
             hint = near_miss(name, known) or "remove it, or add the claim"
-            yield _Issue("warn", f"`{name}` is referenced, and is no claim", where, hint)
+            issues.add(where, "warning", f"`{name}` is referenced, and is no claim", hint)

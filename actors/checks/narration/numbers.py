@@ -4,10 +4,8 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache
 
-from weatherproof.schemas.errors import WeatherproofError
-from weatherproof.schemas.physics_units import parse_physics_unit
+from weatherproof.actors.checks.units.issues import known_unit
 from weatherproof.schemas.units import Unit
 
 _SUPERSCRIPTS = re.compile("[⁺⁻]?[⁰¹²³⁴⁵⁶⁷⁸⁹]+")
@@ -118,15 +116,6 @@ def read_quantity(text: str) -> tuple[float, str | None] | None:
         if not unit or re.match(r"[^\W\d]|[°%/]|1/", unit):
             return _value(match), unit or None
     return None
-
-
-@lru_cache(maxsize=1024)
-def known_unit(text: str) -> Unit | None:
-    """None of a word that is no unit. To report a misspelt one is the job of the `units` check."""
-    try:
-        return parse_physics_unit(text)
-    except WeatherproofError:
-        return None
 
 
 def _plain(prose: str) -> str:

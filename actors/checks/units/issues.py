@@ -1,6 +1,7 @@
-"""What the units check finds, and where."""
+"""What a check finds in the parts of a SimSpec, and where."""
 
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Literal
 
 from pydantic import JsonValue
@@ -72,6 +73,7 @@ class Issues:
         return Location(path=start.path, line=row, text=text)
 
 
+@lru_cache(maxsize=1024)
 def known_unit(text: str | None, *, gaussian: bool = False) -> Unit | None:
     """None also for a unit that does not parse, which is reported where it is declared."""
     try:

@@ -46,8 +46,6 @@ _COUNTED = re.compile(r"(?i)\b(step|iter|iteration|cycle) +(?=\d)")
 
 
 class Pairs(Records):
-    name = "`name = value` lines"
-
     def __init__(self, wanted: Wanted, out: Output, *, mixed: bool) -> None:
         super().__init__(wanted, out, mixed=mixed)
         self._company: dict[Column, tuple[set[Column], float]] = {}

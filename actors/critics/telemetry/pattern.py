@@ -35,8 +35,6 @@ def compile_pattern(text: str, location: Location | None) -> re.Pattern[str]:
 
 
 class Patterned(Records):
-    name = "the SimSpec's pattern"
-
     def __init__(self, pattern: re.Pattern[str], wanted: Wanted, out: Output) -> None:
         super().__init__(wanted, out, mixed=True)
         self._pattern: re.Pattern[str] | None = pattern

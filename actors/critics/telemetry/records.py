@@ -19,8 +19,6 @@ _BARE = re.compile(r"(?i)(?<=[:\[,])\s*([-+]?(?:nan|inf(?:inity)?|\*+))\s*(?=[,}
 class Records:
     """Gathers named values into rows. A row ends when a name comes again, or has all it had."""
 
-    name: str
-
     def __init__(self, wanted: Wanted, out: Output, *, mixed: bool) -> None:
         self._wanted, self._out, self._mixed = wanted, out, mixed
         self._open: dict[Column, tuple[float, int]] = {}
@@ -72,8 +70,6 @@ class Records:
 
 
 class JsonLines(Records):
-    name = "JSON lines"
-
     def read(self, line: Line) -> bool:
         cells = json_cells(line.text)
         if cells is not None:
@@ -119,8 +115,6 @@ def _flattened(record: dict[str, object], prefix: str) -> Iterator[tuple[Column,
 
 class Monitor(Records):
     """A row is one block of ``%MON`` lines. Those on the grid, before the first step, are not."""
-
-    name = "MITgcm's monitor"
 
     def read(self, line: Line) -> bool:
         match = _MONITOR.search(line.text)

@@ -26,8 +26,6 @@ _PARTS = re.compile(r"[-+]?(\d*)[.,]?(\d*)(.*)")
 
 
 class Table:
-    name = "a table"
-
     def __init__(
         self, header: Header, preamble: Iterable[Line], wanted: Wanted, out: Output, *, mixed: bool
     ) -> None:

@@ -110,6 +110,8 @@ def test_an_invented_number_warns_at_its_line(tmp_path):
     found = check(Inputs(read_simspec(path)))
     assert (found.status, found.details["unsourced_numbers"]) == ("warn", ["2000"])
     assert found.location.line == 4 and found.remediation_hint
+    (issue,) = found.details["issues"]
+    assert (issue["path"], issue["line"], issue["severity"]) == ("narration.try_it", 4, "warning")
 
 
 @pytest.mark.parametrize(
