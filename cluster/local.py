@@ -19,6 +19,7 @@ from weatherproof.cluster.runtime import Node, Runtime, describe_cpu, folder_tro
 from weatherproof.cluster.sandbox import find_sandbox
 from weatherproof.cluster.tools import gpu
 from weatherproof.cluster.watchdog import WatchedFolder, is_full
+from weatherproof.cluster.workdir import local_workdir
 from weatherproof.schemas.capacity import usable_cores
 from weatherproof.schemas.jobs import Gpu, Machine
 from weatherproof.schemas.sites import Site
@@ -108,7 +109,8 @@ class LocalRuntime(Runtime):
 
 
 def _open_folder(name: str, site: Site) -> tuple[WatchedFolder, Node]:
-    workdir = Path(site.workdir or tempfile.gettempdir()).expanduser().resolve()
+    with _explaining(name, site.workdir, "find the folder for jobs"):
+        workdir = local_workdir(name, site, tempfile.gettempdir())
     with _explaining(name, workdir, "make a folder for jobs"):
         root = WatchedFolder(workdir)
         try:
@@ -136,7 +138,7 @@ def _find_gpu(folder: Path) -> Gpu | None:
 
 
 @contextmanager
-def _explaining(site: str, workdir: Path, action: str) -> Iterator[None]:
+def _explaining(site: str, workdir: object, action: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:

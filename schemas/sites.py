@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from pathlib import Path
+from string import Template
 from typing import Annotated, Literal
 
 from pydantic import Field, PositiveFloat, PositiveInt
@@ -21,10 +22,12 @@ Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.-]*$")]
 Text = Annotated[str, Field(pattern=r"^[^\x00]+$")]
 Flags = Literal["strict", "checked"] | tuple[Text, ...]
 LOCAL = "local"
-_RESERVED_DIRECTIVE = re.compile(
-    r"-[aeiJloMuW]|--(array|clusters|error|input|job-name|label|output|pty|requeue|test-only"
-    r"|unbuffered|wait|wrap)(=|$)"
+_SLURM_RESERVED = (
+    "-a -e -i -J -l -o -M -u -W --array --clusters --error --input --job-name --label --output "
+    "--pty --requeue --test-only --unbuffered --wait --wrap"
 )
+_RESERVED = {"none": "", "slurm": _SLURM_RESERVED, "slurm-srun": _SLURM_RESERVED}
+"""For each scheduler, the options that would rename its job or take its streams from us."""
 _VARIABLE = re.compile(r"\$(?:\{\w+\}|[A-Z][A-Z0-9_]*)")
 _ELSEWHERE = {
     "user username": "write `host: user@name`",
@@ -62,7 +65,10 @@ class Site(Model):
     slots: PositiveInt | None = None
     """How many threads may run at once. Without it, the cores of the host or the allocation."""
     workdir: Text | None = None
-    """Where job folders are made. Without it: the temporary folder, or ``~/.cache`` at Slurm."""
+    """Where job folders are made. Without it: the temporary folder, or ``~/.cache`` at Slurm.
+
+    ``$NAME`` and ``${NAME}`` are the site's own variables, and ``$$`` is a dollar sign.
+    """
     toolchains: dict[Name, Toolchain] = {}
     host: Text | None = None
     transport: Literal["fabric", "openssh", "ray"] | None = None
@@ -88,6 +94,21 @@ class Site(Model):
         way = self.transport or ("fabric" if self.host else "this machine")
         queue = f", {self.scheduler}" * (self.scheduler != "none")
         return (f"{self.host} by {way}" if self.host else way) + queue
+
+    def workdir_pieces(self, default: str = "") -> list[str]:
+        """Plain text; and then, for each variable, its name and the plain text that follows."""
+        if self.workdir is None:
+            return [default]
+        pieces, done = [""], 0
+        for found in Template.pattern.finditer(self.workdir):
+            pieces[-1] += self.workdir[done : found.start()]
+            if name := found["named"] or found["braced"]:
+                pieces += [name, ""]
+            else:
+                pieces[-1] += "$"
+            done = found.end()
+        pieces[-1] += self.workdir[done:]
+        return pieces
 
     def toolchain(self, name: str | None = None) -> tuple[str, Toolchain]:
         """The one named, else the first, with its name. A site that lists none has ``default``."""
@@ -216,7 +237,7 @@ def _refuse_misplaced(root: Node) -> None:
 
 
 def _paths(site: Site) -> Iterator[tuple[str, str | None]]:
-    yield from (("workdir", site.workdir), ("ssh_config", site.ssh_config))
+    yield "ssh_config", site.ssh_config
     for one in site.toolchains.values():
         yield from (
             ("toolchains", path) for path in (one.fortran, one.cuda, one.cxx, *one.readable)
@@ -234,9 +255,12 @@ def _contradictions(site: Site) -> Iterator[tuple[str, str, str]]:
     if site.transport == "ray" and site.scheduler != "none":
         hint = "remove it, and run `cluster up` inside an allocation"
         yield "scheduler", "cannot queue for a Ray node", hint
+    if not Template(site.workdir or "").is_valid():
+        hint = "write `$NAME` or `${NAME}`, or `$$` for the sign itself: no shell reads it"
+        yield "workdir", "holds a `$` that starts no variable's name", hint
     for key, path in _paths(site):
         if variable := _VARIABLE.search(path or ""):
-            hint = "write its value out: only `setup` lines are read by a shell"
+            hint = "write its value out: only `workdir` and `setup` lines take variables"
             yield key, f"holds `{variable[0]}`, which would not be expanded", hint
     if site.scheduler == "none" and site.scheduler_directives:
         yield "scheduler_directives", "has no scheduler to go to", "add `scheduler: slurm`"
@@ -253,9 +277,17 @@ def _contradictions(site: Site) -> Iterator[tuple[str, str, str]]:
         if not words or any(stray):
             hint = "write options as on a command line, like `--partition=short`"
             yield "scheduler_directives", f"holds `{directive}`, which is no option", hint
-        for word in filter(_RESERVED_DIRECTIVE.match, words):
+        for word in (word for word in words if _is_reserved(word, site.scheduler)):
             hint = "remove it: Weatherproof names the job and carries its input and output"
             yield "scheduler_directives", f"holds `{word}`, which cannot be honoured", hint
+
+
+def _is_reserved(word: str, scheduler: str) -> bool:
+    """A long option may be cut short, and a short one may run on into its value."""
+    options = _RESERVED[scheduler].split()
+    if word.startswith("--"):
+        return any(option.startswith(word.partition("=")[0]) for option in options)
+    return word[:2] in options
 
 
 def _child(node: Node, key: str) -> Node:
@@ -265,10 +297,10 @@ def _child(node: Node, key: str) -> Node:
 
 def _anchor(site: Site, folder: Path) -> Site:
     """A relative path on this machine starts at the file, whichever process uses it."""
-    paths = {"ssh_config": site.ssh_config}
-    if site.host is None and site.transport != "ray":
-        paths["workdir"] = site.workdir
     expand = os.path.expanduser  # Path's raises on an unknown user
-    return site.model_copy(
-        update={key: str(folder / expand(path)) for key, path in paths.items() if path}
-    )
+    paths = {"ssh_config": str(folder / expand(site.ssh_config))} if site.ssh_config else {}
+    if site.workdir and site.host is None and site.transport != "ray" and site.workdir_pieces()[0]:
+        first, slash, rest = site.workdir.partition("/")
+        start, rest = (expand(first + slash), rest) if first[:1] == "~" else ("", site.workdir)
+        paths["workdir"] = str(Path(str(folder / start).replace("$", "$$"), rest))
+    return site.model_copy(update=paths)

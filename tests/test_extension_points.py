@@ -5,7 +5,7 @@ from typing import get_args
 from weatherproof.actors.critics.panel import CRITICS
 from weatherproof.cluster.schedulers import SCHEDULERS
 from weatherproof.kernels import backend
-from weatherproof.schemas import targets
+from weatherproof.schemas import sites, targets
 from weatherproof.schemas.ir import DECLARED, Check
 from weatherproof.schemas.sites import Site
 
@@ -19,7 +19,7 @@ def test_every_critic_is_known_wherever_it_matters():
 
 
 def test_every_scheduler_can_be_named():
-    assert choices(Site, "scheduler") == set(SCHEDULERS)
+    assert choices(Site, "scheduler") == set(SCHEDULERS) == set(sites._RESERVED)
 
 
 def test_every_back_end_can_be_named():

@@ -1,7 +1,7 @@
 """This process's Ray: a private one on this machine, or a cluster that it joins.
 
 Ray's defaults contact outside addresses, so it must never be started in any other way. This
-module and its ``engine_*`` parts hold a driver's every use of Ray's private API.
+package holds a driver's every use of Ray's private API.
 """
 
 import asyncio
@@ -88,13 +88,14 @@ class Engine:
 
         return {"label_selector": {"ray.io/node-id": ray.get_runtime_context().get_node_id()}}
 
-    def user_environment(self) -> dict[str, str]:
+    def user_environment(self, *also: str) -> dict[str, str]:
         """For an actor to adopt, so that it finds the programs and logins that the user does.
 
         On a cluster, it starts with the variables of whoever started the node. A ``runtime_env``
         would not do, since actors that it makes on other machines would inherit that.
         """
-        return {name: text for name, text in os.environ.items() if _USERS_OWN.fullmatch(name)}
+        wanted = (name for name in os.environ if name in also or _USERS_OWN.fullmatch(name))
+        return {name: os.environ[name] for name in wanted}
 
     def stop(self) -> None:
         """Return once nothing that we started is left. Actors are killed without notice."""

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from weatherproof.cluster.runtime import folder_trouble, lacks_space
 from weatherproof.cluster.transports import Script, quote
+from weatherproof.cluster.workdir import unexpanded
 from weatherproof.schemas.errors import WeatherproofError
 from weatherproof.schemas.sites import Site
 
@@ -169,6 +170,8 @@ def explain(name: str, site: Site, kind: str, said: str, job: str | None) -> Wea
     lines = tuple(said.splitlines())
     if kind == "folder" or lacks_space(said):
         return folder_trouble(name, site.workdir or "its default workdir", "write", said)
+    if kind == "variable":
+        return unexpanded(name, site, said)
     if kind == "shell":
         return WeatherproofError("site_shell_failed", f"site `{name}` lacks a tool", notes=lines)
     if kind == "missing":

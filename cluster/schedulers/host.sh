@@ -10,6 +10,7 @@ fail() { # KIND MESSAGE
 
 enter_workdir() {
     local said
+    expand_workdir "${workdir_pieces[@]}"
     case $workdir in
     "") workdir=${TMPDIR:-/tmp} ;;
     "~" | "~/"*) workdir=$HOME${workdir:1} ;;

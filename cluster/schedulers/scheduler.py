@@ -22,6 +22,7 @@ import shlex
 from importlib import resources
 
 from weatherproof.cluster.transports import quote
+from weatherproof.cluster.workdir import EXPANSION
 from weatherproof.schemas.sites import Site
 
 # A queued job holds only this, so that whoever takes the job over sends it an agent of their own.
@@ -65,7 +66,6 @@ class Scheduler:
     def script(self, function: str, **variables: str) -> str:
         """Calls ``check``, ``serve`` or ``withdraw``."""
         variables |= {
-            "workdir": self.site.workdir or self.DEFAULT_WORKDIR,
             "silence": f"{self.site.link_timeout_sec:.0f}",
             "greeting": _GREETING,
         }
@@ -73,6 +73,8 @@ class Scheduler:
             [
                 *(f"{name}={quote(value)}" for name, value in variables.items()),
                 f"options=({quote(*self.options())})",
+                f"workdir_pieces=({quote(*self.site.workdir_pieces(self.DEFAULT_WORKDIR))})",
+                EXPANSION,
                 *(bash_source(__name__.rpartition(".")[0], name) for name in self.SOURCES),
                 function,
             ]

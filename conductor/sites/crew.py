@@ -97,7 +97,9 @@ class Crew:
             claim = content_id(self._whose, key)
             # Slurm stores the whole environment of whoever submits a job.
             blanks = dict.fromkeys(self._key_variables(), "")
-            given = (key, self._sites[key], claim, self._engine.user_environment() | blanks)
+            site = self._sites[key]
+            environment = self._engine.user_environment(*site.workdir_pieces()[1::2])
+            given = (key, site, claim, environment | blanks)
             made = self._create(SiteActor, options, *given)
         elif key == PAPER_CRITIC:
             from weatherproof.actors.paper_critic import PaperCriticActor

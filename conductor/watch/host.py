@@ -12,6 +12,7 @@ from weatherproof.cluster.remote.link import explain
 from weatherproof.cluster.schedulers import SCHEDULERS
 from weatherproof.cluster.schedulers.scheduler import bash_source
 from weatherproof.cluster.transports import Script, open_transport, quote
+from weatherproof.cluster.workdir import EXPANSION
 from weatherproof.conductor.watch.files import Look, unreadable
 from weatherproof.conductor.watch.runs import OutOfReachError
 from weatherproof.schemas.errors import WeatherproofError
@@ -88,7 +89,9 @@ class Host:
             names = self.scheduler.BATCH_SOURCES
             batch = (bash_source("weatherproof.cluster.schedulers", name) for name in names)
             ours = bash_source(__name__.rpartition(".")[0], "host.sh")
-            self._script = await self._transport.start("\n".join([*batch, ours, "answer"]))
+            self._script = await self._transport.start(
+                "\n".join([*batch, EXPANSION, ours, "answer"])
+            )
         self._script.write(f"enter {quote(self.folder)}; {quote(*words)}\n".encode())
         line = bytearray()
         try:
@@ -118,5 +121,5 @@ class Host:
             return WeatherproofError("stop_failed", said)
         if kind == "busy":
             return WeatherproofError("scheduler_busy", f"the scheduler did not answer: {said}")
-        known = kind if kind in ("folder", "missing", "refused") else "shell"
+        known = kind if kind in ("folder", "variable", "missing", "refused") else "shell"
         return explain(self.name, self.site, known, said, None)

@@ -32,11 +32,12 @@ create() { # PATH
     said=$(touch -- "$1" 2>&1) || fail stop "$said"
 }
 
-locate() { # WORKDIR NAME
-    local folder=${1#"~/"}
+locate() { # NAME WORKDIR_PIECE...
+    expand_workdir "${@:2}"
+    local folder=${workdir#"~/"}
     [[ $folder == "~" ]] && folder=$HOME
     [[ $folder == /* ]] || folder=$HOME/$folder
-    printf %s "$folder/$2"
+    printf %s "$folder/$1"
 }
 
 prepare() { # FOLDER SCRIPT

@@ -72,8 +72,8 @@ class _Distant(Run):
         self._host, self._command = host, command
         self.files: Files = host if host.site.host else LocalFiles(host.folder)
         name = f"watch-{secrets.token_hex(5)}"
-        workdir = host.site.workdir or _WORKDIR
-        self._folder = host.ask("locate", workdir, name).decode() if command else None
+        workdir = host.site.workdir_pieces(_WORKDIR)
+        self._folder = host.ask("locate", name, *workdir).decode() if command else None
         self.output_file = self._folder and f"{self._folder}/output.log"
         self._began = time.monotonic()
         self._pause = self._next_look = 0.0

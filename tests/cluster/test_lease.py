@@ -45,7 +45,8 @@ def place(request, tmp_path_factory):
         place = Place(request, stack, folder := tmp_path_factory.mktemp("place"))
         place.workdir = folder / AWKWARD_FOLDER
         keys = PLACES[request.param](place)
-        place.site = Site(**keys, slots=2, workdir=str(place.workdir), toolchains=TOOLCHAINS)
+        written = str(place.workdir).replace("$", "$$")
+        place.site = Site(**keys, slots=2, workdir=written, toolchains=TOOLCHAINS)
         log_in(place.site, interactive=False)
         place.loop = stack.enter_context(asyncio.Runner())
         place.lease = open_lease("here", place.site)

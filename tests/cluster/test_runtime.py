@@ -183,3 +183,24 @@ def test_a_full_disk_is_an_error(tmp_path, fields):
         pytest.skip("cannot mount a small file system")
     argv = [*small_disk, sys.executable, "-c", holder]
     assert "[disk_full]" in subprocess.run(argv, capture_output=True, text=True, check=False).stderr
+
+
+@pytest.mark.parametrize("way", ["local", "ssh", "sbatch"])
+def test_a_workdir_takes_the_sites_variables_as_text(way, tmp_path, request, monkeypatch):
+    home, keys, scratch = tmp_path, {}, tmp_path / "$(touch ran) `touch ran` $HOME *"
+    if way == "ssh":
+        sshd = request.getfixturevalue("make_sshd")()
+        home, keys = sshd.home, sshd.site()
+    elif way == "sbatch":
+        monkeypatch.setenv("SLURM_CONF", request.getfixturevalue("slurm").environment["SLURM_CONF"])
+        keys = {"scheduler": "slurm"}
+    monkeypatch.setenv("HOME", str(home))
+    (home / ".bash_profile").write_text(f"echo Welcome; export STORE='{scratch}' NEAR=jobs\n")
+
+    said = run(Site(workdir="${STORE}/;touch ran", **keys), "pwd").stdout
+    assert said.startswith(f"{scratch}/;touch ran/wp-")
+    assert not [*home.rglob("ran"), *tmp_path.rglob("ran"), *Path().glob("ran")]
+    # The second is the name of a variable of our script, which the site does not export.
+    for workdir, cause in (("/a/$silence", "silence is unset"), ("$NEAR", "no absolute path")):
+        with pytest.raises(WeatherproofError, match=f"{cause}.*sites_invalid"):
+            run(Site(workdir=workdir, **keys), "pwd")

@@ -60,6 +60,28 @@ def test_only_a_local_workdir_starts_at_the_file(load, tmp_path):
     assert (sites["local"].workdir, sites["hpc"].workdir) == (str(tmp_path / "jobs"), "jobs")
 
 
+@pytest.mark.parametrize(
+    ("written", "pieces"),
+    [
+        ("$SCRATCH", ["", "SCRATCH", ""]),
+        ("/scratch/${USER}_$$/$site", ["/scratch/", "USER", "_$/", "site", ""]),
+        ("jobs/$USER", ["HERE/jobs/", "USER", ""]),
+        ("~/$USER", ["HERE/home/", "USER", ""]),
+        ("~", ["HERE/home"]),
+    ],
+)
+def test_a_workdir_keeps_its_variables_and_gains_none(tmp_path, monkeypatch, written, pieces):
+    (here := tmp_path / "$PROJECT").mkdir()
+    monkeypatch.setenv("HOME", str(here / "home"))
+    (here / "sites.yaml").write_text(f"sites: {{a: {{workdir: '{written}'}}}}")
+    found = load_sites(here / "sites.yaml").sites["a"].workdir_pieces()
+    assert found == [piece.replace("HERE", str(here)) for piece in pieces]
+
+
+def test_a_directive_that_only_resembles_a_reserved_one_is_taken(load):
+    load(CENTRE.replace("--partition=short", "--wait-all-nodes=1 --exclusive -A ocean"))
+
+
 def test_placement(load):
     sites = load(CENTRE)
     assert sites.place("fortran_cpu", "cpu", None) == ("hpc", "local")
@@ -95,7 +117,8 @@ def test_toolchains(load):
         ("slots: 16", "slot: 16", 10, "did you mean `slots`"),
         ("slots: 16", "partition: short", 10, "as in `scheduler_directives"),
         ("slots: 16", "modules: [gcc]", 10, "as in `toolchains"),
-        ("    workdir: jobs", "    workdir: /scratch/$USER", 5, "not be expanded"),
+        ("    workdir: jobs", "    workdir: /scratch/$(id -un)", 5, "starts no variable"),
+        ("    workdir: jobs", "    workdir: ${SCRATCH:-/tmp}", 5, "starts no variable"),
         ("fortran: ifx", "fortran: $FC", 12, "not be expanded"),
         ("slots: 16", "slots: 0", 10, "greater than 0"),
         ("scheduler: slurm", "scheduler: slrum", 7, "did you mean `slurm`"),
@@ -104,6 +127,8 @@ def test_toolchains(load):
         ("scheduler: slurm", "scheduler: none", 8, "no scheduler to go to"),
         ("--partition=short", "#SBATCH -p short", 8, "no option"),
         ("--partition=short", "-p short --output=log", 8, "cannot be honoured"),
+        ("--partition=short", "--out=log", 8, "cannot be honoured"),
+        ("--partition=short", "-Jmine", 8, "cannot be honoured"),
         ("[hpc, local]", "[hpc, locl]", 18, "did you mean `local`"),
         ("[hpc, local]", "[]", 18, "sites_invalid"),
         ("  hpc:", "  ../hpc:", 3, "sites_invalid"),

@@ -162,13 +162,15 @@ def test_at_a_site_the_model_runs_to_its_end_when_the_link_is_cut(
 
 
 def test_a_host_with_no_scheduler_is_stopped_through_its_own_files(make_sshd, folder):
-    sites(make_sshd().site(workdir=str(folder / "work")))
+    sshd = make_sshd()
+    (sshd.home / ".bash_profile").write_text(f"export STORE='{folder}'\n")
+    sites(sshd.site(workdir="$STORE/work"))
     model = bash(f"({LEAKING}) >log.csv", "trap 'echo $0 >saved; exit 5' TERM", FOR_EVER)
     simspec = spec(source="log.csv", stop={"file": "STOP", "grace_sec": 0.3})
     report = watch(simspec, [*model, "it's $0"], site="hpc", folder=folder)
     assert (report.status, report.stopped, report.exit_code) == ("fail", True, 5)
     assert Path("saved").read_text() == "it's $0\n" and Path("STOP").exists()
-    assert not mentioning(str(folder / "work"))
+    assert any(folder.glob("work/watch-*")) and not mentioning(str(folder / "work"))
 
 
 def test_a_command_sent_to_a_site_outlives_a_killed_watcher(start, folder):
