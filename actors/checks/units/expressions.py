@@ -10,8 +10,9 @@ from dataclasses import dataclass, replace
 from functools import reduce
 
 from weatherproof.actors.checks.formulas_syntax import quoted, too_large
-from weatherproof.actors.checks.units import amounts, library
-from weatherproof.actors.checks.units.amounts import Amount, ClashError
+from weatherproof.actors.checks.units import amounts, clashes, library
+from weatherproof.actors.checks.units.amounts import Amount
+from weatherproof.actors.checks.units.clashes import ClashError
 from weatherproof.actors.checks.units.names import Module, Names, Program, member
 
 _ARITHMETIC: dict[type[ast.operator], Callable[[float, float], float]] = {
@@ -128,7 +129,7 @@ class Expressions(ABC):
     def final(self, node: ast.expr, found: Amount | None) -> None:
         """Judge a result that nothing converts afterwards."""
         with self.blaming(node.lineno, lambda: f"`{quoted(node)}`", found):
-            amounts.require_unmixed(found)
+            clashes.require_unmixed(found)
 
     def _imported(self, node: ast.expr) -> str | None:
         match node:
@@ -195,7 +196,7 @@ class Expressions(ABC):
         self, x: ast.expr, a: Amount | None, y: ast.expr, b: Amount | None
     ) -> Amount | None:
         with self.blaming(y.lineno, lambda: f"`{quoted(x)}` and `{quoted(y)}`", a, b):
-            return amounts.agree(a, b)
+            return clashes.agree(a, b)
         return None
 
     def _operation(self, node: ast.BinOp) -> Amount | None:
@@ -233,7 +234,7 @@ class Expressions(ABC):
     def _require_pure(self, node: ast.expr, found: Amount | None, function: str = "") -> None:
         role = f"the argument of `{function}`" if function else "an exponent"
         with self.blaming(node.lineno, lambda: f"`{quoted(node)}`, {role},", found):
-            amounts.require_pure(found, is_angle=function in library.OF_ANGLES)
+            clashes.require_pure(found, is_angle=function in library.OF_ANGLES)
 
     def _call(self, node: ast.Call) -> Amount | None:
         arguments = self._each(node.args)

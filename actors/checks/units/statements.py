@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache, lru_cache, partial, reduce
 
 from weatherproof.actors.checks.formulas_syntax import quoted
-from weatherproof.actors.checks.units import amounts, declarations
+from weatherproof.actors.checks.units import amounts, clashes, declarations
 from weatherproof.actors.checks.units.amounts import Amount
 from weatherproof.actors.checks.units.declarations import SI, Declaration
 from weatherproof.actors.checks.units.expressions import Expressions
@@ -247,7 +247,7 @@ class _Block(Expressions):
 
         if declared.unit == SI:
             with self.blaming(node.lineno, lead, found):
-                amounts.require_si(found)
+                clashes.require_si(found)
             return amounts.named(found)
         if found and found.number and not found.sources and _is_doubtful(found.number, declared):
             return amounts.named(found)
@@ -255,7 +255,7 @@ class _Block(Expressions):
         if found and found.number and found.sources and found.vague:  # `q = 1.6e-19  # J/eV`
             return found if wanted is None else amounts.either(found, wanted)
         with self.blaming(node.lineno, partial(lead, f"{declared.unit} and "), found):
-            agreed = amounts.agree(wanted, found)
+            agreed = clashes.agree(wanted, found)
             if agreed and wanted and agreed.readings & wanted.readings:
                 return replace(wanted, vague=agreed.vague)
             return agreed  # the declaration was misread

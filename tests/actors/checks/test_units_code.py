@@ -224,6 +224,10 @@ def test_code_that_is_not_python_is_said_to_be_unchecked():
     assert (result["status"], result["issues"][0]["path"]) == ("warn", "primitives[0].code:2")
 
 
+def test_python_that_no_spec_could_hold_is_read():
+    assert judged("flags = 5 ^ 1\nlabel = f'{x}'")["status"] == "pass"
+
+
 def test_code_is_never_run(tmp_path):
     mark = tmp_path / "mark"
     assert judged(f"import os\nopen({str(mark)!r}, 'w')\nos.mkdir({str(mark)!r})")["issues"] == []
