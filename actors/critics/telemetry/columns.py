@@ -14,6 +14,7 @@ STEPS = (
 TIMES = ("time", "t", "time_secondsf", "sim_time", "model_time", "day", "days")
 
 _TOTALS = re.compile(r"(?:total)?(energy|mass|probability|charge|[xyz]?momentum[xyz]?)(?:total)?")
+_JOINS = re.compile(r"[\s_.-]+")
 _BRACKETED = re.compile(r"(.*[^\s_])[\s_]*(?:\[([^\[\]]*)\]|\(((?:[^()]|\([^()]*\))*)\))")
 _SUFFIXES = (EVERYDAY.keys() | {"eV", "keV", "MeV", "GeV", "fs", "ps", "deg", "days"}) - {"min"}
 
@@ -39,7 +40,10 @@ def titled(title: str) -> Column:
 @lru_cache(maxsize=4096)
 def key(name: str) -> str:
     """Letter case, spaces and joining marks make no difference."""
-    return re.sub(r"[\s_.-]+", "", name).casefold()
+    return _JOINS.sub("", name).casefold()
+
+
+_CLOCK_KEYS = frozenset(map(key, STEPS + TIMES))
 
 
 @lru_cache(maxsize=4096)
@@ -77,12 +81,11 @@ def find(columns: Columns, name: str) -> tuple[tuple[int, str | None], ...]:
 def find_clock(columns: Columns, names: tuple[str, ...]) -> tuple[int, str | None] | None:
     """The first of these names that a column has. Among lower-case names, `T` is no time."""
     capitals = all(column.name == column.name.upper() for column in columns)
-    bare = [_unsuffixed(column) for column in columns]
-    for name in names:
-        for place, column in enumerate(bare):
-            if key(column.name) == key(name) and (capitals or column.name != "T"):
-                return place, column.unit
-    return None
+    first: dict[str, tuple[int, str | None]] = {}
+    for place, column in enumerate(map(_unsuffixed, columns)):
+        if capitals or column.name != "T":
+            first.setdefault(key(column.name), (place, column.unit))
+    return next((first[key(name)] for name in names if key(name) in first), None)
 
 
 class Wanted:
@@ -90,11 +93,18 @@ class Wanted:
 
     def __init__(self, names: Iterable[str], *, totals: bool = False) -> None:
         self.names, self._totals = tuple(names), totals
+        self._keys = frozenset(map(key, self.names))
+        self._bare = {form for one in self._keys for form in (one, f"total{one}", f"{one}total")}
 
     def __contains__(self, column: Column) -> bool:
-        guessed = self._totals and total_in(column) is not None
-        return guessed or any(find((column,), name) for name in self.names)
+        """Whether ``find`` would take it for any of the names, however many there are."""
+        return (self._totals and total_in(column) is not None) or (
+            key(column.name) in self._keys
+            or key(column.alias or "") in self._keys
+            or key(_unsuffixed(column).name) in self._bare
+        )
 
     def knows(self, column: Column) -> bool:
         """Whether it is wanted, or tells the step or the time."""
-        return column in self or find_clock((column,), STEPS + TIMES) is not None
+        may_tell = key(_unsuffixed(column).name) in _CLOCK_KEYS
+        return column in self or (may_tell and find_clock((column,), STEPS + TIMES) is not None)

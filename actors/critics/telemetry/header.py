@@ -1,6 +1,7 @@
 """Find a table's header, and its units, among the lines before its first row."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
@@ -144,7 +145,10 @@ def _units(header: Header, text: str) -> dict[int, str]:
         return {}
     name = rf"[^\s{header.delimiter}][^{header.delimiter}]*" if header.delimiter else _TITLE
     middles = [sum(m.span()) for m in re.finditer(name, _uncommented(header.line.text))]
-    return {
-        min(range(len(middles)), key=lambda n: abs(middles[n] - sum(match.span()))): match[0][1:-1]
-        for match in bracketed
-    }
+    return {_nearest(middles, sum(match.span())): match[0][1:-1] for match in bracketed}
+
+
+def _nearest(rising: Sequence[int], value: int) -> int:
+    after = bisect_left(rising, value)
+    either = range(max(after - 1, 0), min(after + 1, len(rising)))
+    return min(either, key=lambda n: abs(rising[n] - value))
