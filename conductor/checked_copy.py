@@ -48,9 +48,7 @@ def require_replaceable(out: Path) -> None:
         is_copy = False
     if not is_copy:
         message = "this file is there already, and is not a copy that `check all` wrote"
-        raise WeatherproofError(
-            "output_unwritable", message, Location(path=str(out)), "name another"
-        )
+        raise WeatherproofError("output_exists", message, Location(path=str(out)), "name another")
 
 
 def write_copy(spec: SimSpec, findings: Sequence[Finding], home: Path, out: Path) -> None:

@@ -127,6 +127,9 @@ def _here(
 def _array_module(target: Target) -> ModuleType:
     if target.backend in ("fortran", "numpy"):
         return np
+    if target.backend not in ("cuda", "cupy"):
+        message = f"a kernel of the back end `{target.backend}` cannot be loaded"
+        raise WeatherproofError("usage", message, hint=f"load it for `{DEFAULT_TARGET}`")
     device.cupy_version()
     with device.explaining():
         return device.open_cupy()
@@ -177,10 +180,8 @@ def _fields(scheme: Scheme, arrays: Mapping[str, Any]) -> dict[str, Array]:
 def _starter(
     certificate: Certificate, workspace: Path, program: Program, xp: ModuleType, threads: int
 ) -> Starter:
-    backend, precision = (
-        certificate.placement.target.backend,
-        certificate.placement.target.precision,
-    )
+    target = certificate.placement.target
+    backend, precision = target.backend, target.precision
     if backend == "fortran":
         return partial(
             FortranKernel,
@@ -193,6 +194,6 @@ def _starter(
         from weatherproof.kernels.cuda.backend import contraction
         from weatherproof.kernels.cuda.driver import DeviceKernel
 
-        fmad = bool(contraction(certificate.placement.target.flags))
+        fmad = bool(contraction(target.flags))
         return partial(DeviceKernel, certificate.source(), fmad=fmad, precision=precision)
     return partial(ReferenceKernel, program, xp=xp)

@@ -3,10 +3,9 @@
     python -m tests.surface     adds what is new to `surface.txt`, and refuses to break a promise
 
 A listing is sections of lines, `name: fact; fact`. A fact may be added, but not taken away;
-except for `required`, with which it is the other way round.
+except for `required`, and for `null` in what a program reads, with which it is the other way round.
 """
 
-import dataclasses
 import inspect
 import json
 import re
@@ -19,8 +18,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import NoneType, UnionType
 from typing import Annotated, Literal, Union, get_args, get_origin, get_type_hints
+from unittest.mock import patch
 
+import pytest
 import typer.main
+from PIL import Image
 from pydantic import BaseModel
 from typer.testing import CliRunner
 
@@ -33,11 +35,16 @@ from weatherproof.conductor.cli import app
 from weatherproof.conductor.commands import cluster
 from weatherproof.conductor.planning.catalog import LIBRARY
 from weatherproof.conductor.serving.tools import TOOLS
+from weatherproof.kernels.language import annotations
 from weatherproof.kernels.language.host import HOST_FUNCTIONS
 from weatherproof.kernels.language.modules import LANGUAGE_NAMES
+from weatherproof.kernels.reading import read_spec
 from weatherproof.schemas.check_qualification import CheckQualification
 from weatherproof.schemas.integrity import GATES
+from weatherproof.schemas.ir import Check
+from weatherproof.schemas.paper import StatedClaim, StatedFigure
 from weatherproof.schemas.probes import CheckFile
+from weatherproof.schemas.simspec import Narration
 from weatherproof.schemas.specs import Metadata
 from weatherproof.schemas.trials import TrialFile, TrialReport
 from weatherproof.schemas.tuning import StoredTuning
@@ -58,6 +65,8 @@ NAMED = {kind: f"file {name}" for name, kind in json_schemas.STORED.items()} | {
 }
 """Each has a section of its own. Any other class is spelt out where it is used, for its name is
 not public."""
+READ = ("class ", "event ", "json of ", *(f"file {name}" for name in json_schemas.STORED))
+"""How the titles start of what we give, and a program reads."""
 CHOSEN_FOR_SPEED = ("lowering.", "block.")
 KINDS = {
     bool: "flag",
@@ -80,6 +89,8 @@ def call(function):
     for place, one in enumerate((one for one in parameters if one.name != "self"), 1):
         lines[one.name] = [f"position {place}"] * (one.kind != one.KEYWORD_ONLY)
         lines[one.name] += [REQUIRED if one.default is one.empty else f"default {one.default!r}"]
+        if get_origin(one.annotation) is Literal:
+            lines[one.name] += map(shown, get_args(one.annotation))
     if (kind := function.__annotations__.get("return")) is not None:
         lines |= values("(returns)", kind, written=False)
     return lines
@@ -133,9 +144,6 @@ def python():
                 yield f"event {event.model_fields['event'].default}", keys(event)
         elif issubclass(thing, BaseModel):
             yield f"class {name}", keys(thing)
-        elif dataclasses.is_dataclass(thing):
-            each = (values(one.name, one.type, written=False) for one in dataclasses.fields(thing))
-            yield f"class {name}", {key: facts for one in each for key, facts in one.items()}
         else:
             yield from plain_class(name, thing)
 
@@ -170,15 +178,33 @@ def command(one):
     return lines
 
 
+def flattened(printed):
+    """An object's keys, and those of the objects in its lists. A map's are the user's own."""
+    for key, value in printed.items():
+        yield key
+        for entry in value if isinstance(value, list) else ():
+            yield from (f"{key}.{below}" for below in (entry if isinstance(entry, dict) else ()))
+
+
 def plain_json():
-    """The keys of what is printed, or returned, and has no model: found by asking for it."""
-    rules, telemetry = "simspec.yaml", "--telemetry=telemetry.csv"
-    needs = {"conservation": [telemetry], "claim-match": [telemetry]}
-    asked = {f"check {name}": ["check", name, rules, *needs.get(name, ())] for name in CHECKS}
-    del asked["check figure-diff"]  # it is slow to start, and its own tests name its keys
-    asked |= {
+    """The keys of what is printed with no model, or with more than its model: found by asking."""
+
+    def answer(*arguments):
+        return json.loads(CliRunner().invoke(app, [*arguments, "--json"]).stdout)
+
+    telemetry = ["--telemetry=telemetry.csv"]
+    checks = {name: ["simspec.yaml"] for name in CHECKS}
+    checks |= {name: ["simspec.yaml", *telemetry] for name in ("conservation", "claim-match")}
+    checks["figure-diff"] = ["figures.json", "--render=blank.png"]
+    asked = {
         "new": ["new", "fresh"],
+        "graph": ["graph", "leaky"],
+        "accept": ["accept", "leaky"],
+        "interface": ["interface", "leaky"],
+        "audit": ["audit", "--rating=5", "--reason=Compiled.", "--author=me"],
         "learn": ["learn"],
+        "gc": ["gc", "--dry-run"],
+        "jobs": ["jobs"],
         "probe --card": ["probe", "wind/checks.yaml", "--card"],
         "tune --show": ["tune", "slab", "--show"],
         "tune --forget": ["tune", "slab", "--forget"],
@@ -186,9 +212,45 @@ def plain_json():
     }
     with TemporaryDirectory() as folder, chdir(copy(PROJECTS[-1], Path(folder))):
         weatherproof.run("leaky", "compile")  # for a workspace
-        for title, arguments in asked.items():
-            printed = CliRunner().invoke(app, [*arguments, "--json"]).stdout
-            yield f"json of {title}", json.loads(printed)
+        Image.new("RGB", (64, 64), "white").save("blank.png")
+        Path("figures.json").write_text('{"paper": {"figures": [{"path": "blank.png"}]}}')
+        for name, arguments in checks.items():
+            yield f"json of check {name}", set(flattened(answer("check", name, *arguments)))
+        with patch.object(weatherproof, "jobs", return_value=[]):  # there is no cluster
+            for title, arguments in asked.items():
+                yield f"json of {title}", answer(*arguments)
+
+
+def tests_file():
+    """It has a reader of its own, which answers an unknown word with those that it knows."""
+    with TemporaryDirectory() as folder:
+        spec = weatherproof.new("probed", specs=folder)
+
+        def read(test="", case="", more=""):
+            tests = f"tests: {{t: {{cases: c, xfail: guard, {test}}}}}"
+            (spec / "tests.md").write_text(
+                f"```yaml\ncases: {{c: {{{case}}}}}\n{tests}\n{more}\n```"
+            )
+            return read_spec(spec).tests
+
+        def known(**text):
+            with pytest.raises(weatherproof.WeatherproofError) as refusal:
+                read(**text)
+            return re.findall(r"`(\w+)`", refusal.value.problem.hint)
+
+        lines = {key: [] for key in known(more="qqq: 1")}
+        lines |= {f"tests.{key}": [] for key in known(test="qqq: 1")}
+        lines |= {f"paper.{key}": [] for key in known(more="paper: {qqq: 1}")}
+        for key in ("level", "needs"):
+            lines[f"tests.{key}"] = list(map(shown, known(test=f"{key}: qqq")))
+        lines["tests.level"].append(f"default {shown(read().tests[0].level)}")
+        lines["tests.xfail"] = list(map(shown, get_args(Check)))
+        (spec / "saved.nc").write_bytes(b"CDF\x01")
+        lines |= {"cases.from": []} if read(case="from: saved.nc").cases[0].file else {}
+    parts = {"claims": StatedClaim, "figures": StatedFigure, "narration": Narration}
+    for part, model in parts.items():
+        lines |= {f"paper.{part}.{key}": facts for key, facts in keys(model, written=True).items()}
+    return lines
 
 
 def words():
@@ -199,6 +261,7 @@ def words():
     yield "gates", GATES
     yield "entry point groups", [own._GROUP]
     yield "names of the language", {*LANGUAGE_NAMES, *HOST_FUNCTIONS}
+    yield "types of the language", annotations._KINDS
     yield "bundled specs", [path.parent.name for path in LIBRARY.glob("*/*/deps.yaml")]
     yield "bundled targets", [path.stem for path in LIBRARY.parent.glob("targets/*.yaml")]
 
@@ -217,6 +280,7 @@ def sections():
         yield f"tool {name}", keys(model, written=True)
     for name, model in (WRITTEN | json_schemas.STORED).items():
         yield f"file {name}", keys(model, written=name in WRITTEN)
+    yield "file tests.md", tests_file()
     for title, names in (*plain_json(), *words()):
         yield title, {name: [] for name in sorted(names)}
 
@@ -242,6 +306,10 @@ def parse(text):
     return listing
 
 
+def is_read(title, name):
+    return title.startswith(READ) or name.startswith("(returns)")
+
+
 def broken(promised, now):
     for title, before in promised.items():
         if title not in now:
@@ -253,6 +321,8 @@ def broken(promised, now):
             elif lost := [one for one in facts if one not in (REQUIRED, *now[title][name])]:
                 has = "; ".join(now[title][name])
                 yield f"[{title}] `{name}` no longer has `{'; '.join(lost)}`; it has `{has}`"
+            elif is_read(title, name) and "null" in set(now[title][name]) - set(facts):
+                yield f"[{title}] `{name}` may be null, and never was"
         for name, facts in now[title].items():
             parent = name.rpartition(".")[0]
             met = not parent or parent in before  # no one has yet written a key that is new

@@ -110,12 +110,15 @@ def _measured(test: TestVerdict) -> list[str]:
         return [*largest, *dict.fromkeys(absent)]
     if any("quantity" not in f.details for f in test.findings if f.observation is not None):
         return list(dict.fromkeys(finding.message for finding in test.findings))[:_MOST_FINDINGS]
-    seen: dict[str, list[str]] = {}
+    seen: dict[tuple[str, str], list[str]] = {}
     for finding in (f for f in test.findings if f.observation is not None):
-        seen.setdefault(str(finding.details["quantity"]), []).append(f"{finding.observation:.5g}")
+        what = str(finding.details["quantity"]), str(finding.details.get("unit") or "1")
+        seen.setdefault(what, []).append(f"{finding.observation:.5g}")
     return [
-        f"{name} = {', '.join(values[:_MOST_FIGURES])}" + ", ..." * (len(values) > _MOST_FIGURES)
-        for name, values in seen.items()
+        f"{name} = {', '.join(values[:_MOST_FIGURES])}"
+        + ", ..." * (len(values) > _MOST_FIGURES)
+        + f" {unit}" * (unit != "1")
+        for (name, unit), values in seen.items()
     ] + largest
 
 

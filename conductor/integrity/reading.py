@@ -148,7 +148,7 @@ def open_root(workspace: str | os.PathLike[str]) -> Path:
     root = Path(os.path.abspath(workspace))  # noqa: PTH100 (keeps the user's links unresolved)
     if not os.path.lexists(root / "workspace.json"):
         message = f"nothing has been run in the workspace `{workspace}`"
-        raise WeatherproofError("unknown_run", message, hint="name another with `--workspace`")
+        raise WeatherproofError("run_unknown", message, hint="name another with `--workspace`")
     read_record(root / "workspace.json", WorkspaceMeta)
     return root
 
@@ -167,7 +167,7 @@ def find_run(root: Path, name: str | None = None) -> str:
         if latest := next(runs, ids[-1] if ids else None):
             return latest
         raise WeatherproofError(
-            "unknown_run", "the workspace holds no run", Location(path=str(root))
+            "run_unknown", "the workspace holds no run", Location(path=str(root))
         )
     name = Path(name).name
     match [one for one in ids if name and (one.startswith(name) or one.endswith(name))]:
@@ -178,7 +178,7 @@ def find_run(root: Path, name: str | None = None) -> str:
         case several:
             message, near = f"`{name}` could be any of {len(several)} runs", several
     hint = f"the latest are {', '.join(near[-3:])}" if near else None
-    raise WeatherproofError("unknown_run", message, hint=hint)
+    raise WeatherproofError("run_unknown", message, hint=hint)
 
 
 def _is_a_run(root: Path, orchestration_id: str) -> bool:

@@ -104,7 +104,7 @@ class Evaluation:
             status="not-applicable",
             message="",
             location=requirement.location,
-            details={"quantity": requirement.quantity},
+            details={"quantity": requirement.quantity, "unit": requirement.unit},
             relation=requirement.text,
             probe=case,
         )

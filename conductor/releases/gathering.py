@@ -25,6 +25,7 @@ from weatherproof.conductor.releases.wrapper import print_wrapper
 from weatherproof.conductor.store.workspace import read_bytes, read_checked, read_record
 from weatherproof.kernels.backend import Files
 from weatherproof.kernels.protocol import decode_case, decode_states
+from weatherproof.kernels.reading import SPEC_FILES
 from weatherproof.schemas.artifacts import SourceMeta
 from weatherproof.schemas.base import content_id
 from weatherproof.schemas.errors import WeatherproofError
@@ -32,7 +33,6 @@ from weatherproof.schemas.releases import Release, ReleasedSpec
 from weatherproof.schemas.specs import Metadata
 from weatherproof.schemas.targets import Libraries, Target
 
-_SPEC_FILES = ("controlled_spec.md", "tests.md", "deps.yaml")
 _OF_THE_VERDICT = {
     "spec_id", "spec_kind", "spec_version", "target", "precision", "producer", "cpu", "device",
     "tuned",
@@ -170,7 +170,7 @@ def _specs_and_evidence(closure: Sequence[Node], admitted: Admitted) -> dict[str
     respelt = _places(closure)
     for node in closure:
         spec, run = node.compiled.spec, admitted.verdicts[node].folder
-        paths = [spec.directory / name for name in _SPEC_FILES]
+        paths = [spec.directory / name for name in SPEC_FILES]
         texts = {path.name: read_bytes(path) for path in paths if path.exists()}
         files |= {
             f"specs/{spec.spec_id}/{n}": one for n, one in (texts | spec.images | spec.data).items()

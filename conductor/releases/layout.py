@@ -10,7 +10,7 @@ from weatherproof.kernels.external.building import MANIFEST, OwnFiles
 from weatherproof.kernels.external.folder import FIXED_FORM
 
 _OF_THE_RUNNER = ("harness", "main", "monitors")
-_CODE = (".f90", ".cu", ".cuh")
+CODE = (".f90", ".cu", ".cuh")
 _USE = re.compile(
     rb"^\s*use\s*(?:,\s*non_intrinsic\s*)?(?:::|\s)\s*(\w+)", re.IGNORECASE | re.MULTILINE
 )
@@ -55,7 +55,7 @@ def lay_out(bundle: Files, wrapper: Files) -> Layout:
     def top(name: str) -> str:
         if "/" in name:
             return "src" if cuda or name in compiled else "include"
-        is_code = name.endswith(_CODE) or name in compiled
+        is_code = name.endswith(CODE) or name in compiled
         return "src" if is_code and not _of_the_runner(name) else "evidence/source"
 
     def placed(name: str) -> str:

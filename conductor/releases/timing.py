@@ -4,6 +4,7 @@ import zlib
 from pathlib import PurePosixPath
 
 from weatherproof.conductor.judging.regression import is_shared
+from weatherproof.conductor.releases.layout import CODE
 from weatherproof.conductor.releases.shelf import Baseline
 from weatherproof.kernels.backend import Files
 from weatherproof.schemas.base import content_id
@@ -11,7 +12,6 @@ from weatherproof.schemas.ir import Scheme
 from weatherproof.schemas.specs import Spec
 
 _HOMES = ("src", "evidence/source")
-_CODE = (".f90", ".cu", ".cuh")
 
 
 def ports_id(scheme: Scheme) -> str:
@@ -51,7 +51,7 @@ def bundle(baseline: Baseline) -> Files:
 
 def has_source(baseline: Baseline, source: Files) -> bool:
     theirs = bundle(baseline)
-    ours = (name for name in source if name.endswith(_CODE) or "/" in name)
+    ours = (name for name in source if name.endswith(CODE) or "/" in name)
     return all(theirs.get(name) == source[name] for name in ours)
 
 

@@ -36,7 +36,7 @@ def labels(entry: Entry) -> Markup:
     return join(tag("span", words, class_="label") for words, holds in said.items() if holds)
 
 
-def _title(story: Story, entry: Entry) -> list[Child]:
+def _title(entry: Entry) -> list[Child]:
     return [
         badge(entry.status),
         tag("code", entry.name.spec_id),
@@ -51,7 +51,7 @@ def card(story: Story, entry: Entry, figures: Mapping[str, Markup]) -> Markup:
     plots = join(figures.values())
     return tag(
         "article",
-        tag("h3", _title(story, entry)),
+        tag("h3", _title(entry)),
         note(f"{metadata.title} · " if metadata and metadata.title else None, entry.headline),
         _troubles(story, entry.verdict) if entry.verdict else None,
         tag("div", plots, class_="figures") if plots else None,
@@ -65,7 +65,7 @@ def folded(story: Story, entry: Entry) -> Markup:
     metadata = story.metadata.get(entry.name.spec_id)
     return tag(
         "details",
-        tag("summary", _title(story, entry)),
+        tag("summary", _title(entry)),
         tag(
             "div",
             note(metadata.title) if metadata else None,

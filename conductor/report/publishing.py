@@ -63,7 +63,7 @@ def _write_junit(story: Story, path: Path) -> None:
         path.write_text(text, encoding="utf-8")
     except OSError as error:
         message = f"cannot write the JUnit file: {error.strerror}"
-        raise WeatherproofError("usage", message, Location(path=str(path))) from error
+        raise WeatherproofError("output_unwritable", message, Location(path=str(path))) from error
 
 
 def _write(story: Story, gallery: Gallery) -> Path:

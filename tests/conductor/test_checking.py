@@ -105,8 +105,22 @@ def test_a_figure_is_still_found_from_a_copy_elsewhere(folder):
 @pytest.mark.parametrize("out", ["sim.yaml", "right.csv", "absent/copy.json"])
 def test_the_copy_replaces_nothing_else(out, folder):
     code, _, said = command("check", "all", "sim.yaml", "--out", out)
-    assert code == 3 and "output_unwritable" in said
+    assert (
+        code == 3 and ("output_exists" if (folder / out).exists() else "output_unwritable") in said
+    )
     assert [(folder / name).read_text() for name in ("sim.yaml", "right.csv")] == [SIMSPEC, RIGHT]
+
+
+@pytest.mark.parametrize(
+    ("words", "said"),
+    [
+        (("my_critic", "sim.yaml", "--out", "copy.json"), "no use for --out"),
+        (("figure-diff", "a.png", "b.png", "--render", "c.png"), "two images, or"),
+    ],
+)
+def test_no_option_is_ignored(words, said):
+    code, _, refusal = command("check", *words)
+    assert code == 3 and said in refusal
 
 
 def test_nothing_follows_a_failure_before_the_render(monkeypatch):

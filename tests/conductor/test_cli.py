@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 
@@ -12,6 +13,7 @@ import weatherproof
 from tests.conductor.project import COMMAND
 from weatherproof.conductor.cli import app
 from weatherproof.conductor.commands import output
+from weatherproof.conductor.commands.wording import figures
 
 
 def test_every_kind_of_new_spec_passes(project):
@@ -95,6 +97,14 @@ def test_a_failure_is_shown_with_its_place_and_values(project):
     done = project.command("run", "advdiff1d_linear")
     assert done.returncode == 2 and "refine-1: 82 == 83 is false" in done.stdout
     assert f"spec/advdiff1d_linear/tests.md:{line}:" in done.stdout
+
+
+def test_a_figure_is_shown_with_its_unit(library_run):
+    _, run = library_run
+    ends = (end for end in run.named("node_finished") if end.verdict.tests)
+    shown = "\n".join(line for end in ends for line in figures(end.verdict))
+    assert re.search(r"(?m) = [\d.e-]+ m s-1$", shown), shown
+    assert re.search(r"(?m)order\(error\) = [\d., ]+\d$", shown)
 
 
 def test_a_cached_run_imports_nothing_heavy(project):

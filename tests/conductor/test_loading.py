@@ -6,8 +6,9 @@ import pytest
 import weatherproof
 from tests.test_docs import blocks, page
 from weatherproof import WeatherproofError
-from weatherproof.conductor import libraries
+from weatherproof.conductor import libraries, loading
 from weatherproof.kernels.reference import device
+from weatherproof.schemas.targets import Target
 
 pytestmark = pytest.mark.usefixtures("one_ray")
 
@@ -89,6 +90,12 @@ def test_what_is_refused_before_any_work(empty, spec, options, reason, words):
 def test_a_gpu_target_needs_cupy(empty, monkeypatch, target):
     monkeypatch.setattr(device, "_DISTRIBUTIONS", ())
     assert "weatherproof[gpu]" in refusal("cupy_missing", "heat3d", target)
+
+
+def test_a_new_back_end_is_not_taken_for_cupy():
+    novel = Target(target="novel", backend="numpy").model_copy(update={"backend": "opencl"})
+    with pytest.raises(weatherproof.WeatherproofError, match="`opencl` cannot be loaded"):
+        loading._array_module(novel)
 
 
 def test_a_run_on_cupy_is_refused_at_once_without_it(empty, monkeypatch):

@@ -141,7 +141,7 @@ def no_recovery(seen):
         if not is_true(run) or run["stderr"]:
             yield f"exit {run['exit']}: {_problems(run)[:1] or run['stderr'][-200:]}"
     for one in seen.get("prunings", ()):
-        if one["exit"] != 0 and not re.search("workspace_busy|unknown_run", one["stderr"]):
+        if one["exit"] != 0 and not re.search("workspace_busy|run_unknown", one["stderr"]):
             yield f"gc said {one['stderr'][-200:]!r}"
 
 

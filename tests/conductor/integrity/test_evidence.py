@@ -410,7 +410,7 @@ def test_notes_say_who_made_them_and_are_chained_too(here):
     refused("usage", audit, rating=11, reason="very sound")
     refused("usage", audit, rating=5, reason=" ")
     refused("usage", learn, "it is so", run="")
-    refused("unknown_run", learn, "it is so", run="no-such-run")
+    refused("run_unknown", learn, "it is so", run="no-such-run")
     assert learn("a rate of 8 is refused", run=first, negative=True).negative
     assert verify().status == "pass" and len(read_notes(here.workspace)) == 3
     path = here.workspace / "notes" / chain.LEDGER

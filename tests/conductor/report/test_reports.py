@@ -172,7 +172,7 @@ def test_a_moved_workspace_gives_the_same_plots_and_junit(made, moved, tmp_path)
     assert "leaky: mass is" in suites.find("*/*/failure").text
     assert (suites.get("failures"), suites.get("errors")) == ("2", "0")
     assert suites.get("tests") == str(len(suites.findall("*/testcase")))
-    with pytest.raises(weatherproof.WeatherproofError, match="cannot write the JUnit file"):
+    with pytest.raises(weatherproof.WeatherproofError, match=r"the JUnit file.*output_unwritable"):
         report(run, workspace=workspace, junit=tmp_path)
 
 
