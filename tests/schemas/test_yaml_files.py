@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from weatherproof.schemas import yaml_nodes
 from weatherproof.schemas.base import Model
+from weatherproof.schemas.binding import read_binding
 from weatherproof.schemas.errors import WeatherproofError
 from weatherproof.schemas.yaml_files import load_model, to_model
 from weatherproof.schemas.yaml_nodes import parse_yaml
@@ -120,3 +121,8 @@ def test_any_text_is_read_or_refused() -> None:
 def test_a_fence_that_was_pasted_with_the_text_is_named() -> None:
     with pytest.raises(WeatherproofError, match=r"a\.yaml:1:1: this is a fence of Markdown"):
         parse_yaml(["```yaml", "a: 1", "```"], "a.yaml")
+
+
+def test_a_binding_takes_the_longest_id_that_a_spec_may_have(tmp_path):
+    (path := tmp_path / "binding.yaml").write_text(f"spec: {'a' * 54}")
+    assert read_binding(path).value.spec == "a" * 54
