@@ -16,12 +16,12 @@ from weatherproof.conductor.planning.project import (
     PathLike,
     Placement,
     Project,
-    absolute,
 )
 from weatherproof.conductor.prose.stored import formal_closure
 from weatherproof.conductor.simulating import case_from
 from weatherproof.conductor.store.certificates import Certificate, certify
 from weatherproof.conductor.store.ledger import Listener
+from weatherproof.conductor.store.paths import absolute
 from weatherproof.kernels.cases import Prepared, SetupGuardError, prepare
 from weatherproof.kernels.fortran.loading import FortranKernel
 from weatherproof.kernels.language.compiler import compile_spec

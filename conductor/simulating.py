@@ -17,7 +17,7 @@ from weatherproof.conductor.phases.driving import on_the_real_machine
 from weatherproof.conductor.planning.closure import resolve
 from weatherproof.conductor.planning.compiling import compile_closure, source_needed
 from weatherproof.conductor.planning.plan import Node
-from weatherproof.conductor.planning.project import DEFAULT_TARGET, PathLike, Project, absolute
+from weatherproof.conductor.planning.project import DEFAULT_TARGET, PathLike, Project
 from weatherproof.conductor.planning.sources import (
     lacks,
     read_offers,
@@ -28,6 +28,7 @@ from weatherproof.conductor.planning.sources import (
 from weatherproof.conductor.prose.stored import formal_closure
 from weatherproof.conductor.sites import preflight
 from weatherproof.conductor.store.ledger import Ledger, Listener
+from weatherproof.conductor.store.paths import absolute
 from weatherproof.conductor.store.workspace import Workspace
 from weatherproof.conductor.tuning.stored import tuned
 from weatherproof.kernels.cases import MAX_STEPS, Prepared, SetupGuardError, prepare

@@ -8,6 +8,7 @@ from weatherproof.conductor.advisory.choosing import PROMPT
 from weatherproof.conductor.advisory.grading import grade, results_of
 from weatherproof.conductor.phases.context import Context
 from weatherproof.conductor.planning.plan import Node
+from weatherproof.conductor.prose.pages import one_line
 from weatherproof.conductor.store.verdicts import Outcome
 from weatherproof.schemas.advice import Opinion, SemanticReview
 from weatherproof.schemas.errors import WeatherproofError
@@ -84,15 +85,10 @@ def _warnings(review: SemanticReview) -> list[Finding]:
         Finding(
             type=TEST,
             status="warn",
-            message=f"a model's opinion: {_plain(one.message)}",
+            message=f"a model's opinion: {shorten(one_line(one.message), _MAX_MESSAGE)}",
             details={"cites": [citation.name for citation in one.cites]},
             remediation_hint=f"its citations are real, and its reasoning is unchecked: see {FILE}",
         )
         for one in review.findings
         if one.severity == "warning" and not one.discarded
     ]
-
-
-def _plain(text: str) -> str:
-    """One short line, with nothing that a terminal would obey."""
-    return shorten("".join(c if c.isprintable() else " " for c in text), _MAX_MESSAGE)

@@ -11,6 +11,7 @@ from typing import Annotated, TypeVar
 from pydantic import Field, TypeAdapter, ValidationError
 
 from weatherproof.conductor.integrity import chain
+from weatherproof.conductor.store.paths import absolute
 from weatherproof.conductor.store.workspace import (
     NOTES,
     damaged,
@@ -145,7 +146,7 @@ def _place(verdict: Verdict) -> str:
 
 def open_root(workspace: str | os.PathLike[str]) -> Path:
     """An existing workspace, for reading: nothing is made in it."""
-    root = Path(os.path.abspath(workspace))  # noqa: PTH100 (keeps the user's links unresolved)
+    root = absolute(workspace)
     if not os.path.lexists(root / "workspace.json"):
         message = f"nothing has been run in the workspace `{workspace}`"
         raise WeatherproofError("run_unknown", message, hint="name another with `--workspace`")

@@ -202,7 +202,7 @@ def _alike(then: CaseInput, now: CaseInput) -> bool:
         scalars = [case.schedule.dt, case.schedule.until]
         scalars += [value for kernel in case.kernels for value in kernel.scalars]
         constants = [constant for kernel in case.kernels for constant in kernel.constants]
-        return [np.ravel(one) for one in (*scalars, *case.arguments, *constants)]
+        return [*map(np.atleast_1d, scalars), *map(np.ravel, (*case.arguments, *constants))]
 
     def close(a: Array, b: Array) -> bool:
         if np.array_equal(a, b, equal_nan=True):

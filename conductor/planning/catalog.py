@@ -10,6 +10,7 @@ from typing import Literal
 from packaging.version import Version
 
 import weatherproof.kernels
+from weatherproof.conductor.store.paths import absolute
 from weatherproof.kernels.reading import SPEC_FILES, atmofab, declared_ids, read_metadata, read_spec
 from weatherproof.schemas.base import Model
 from weatherproof.schemas.errors import Location, Problem, WeatherproofError, near_miss
@@ -120,6 +121,7 @@ class Catalog:
         shelves: dict[str, _Shelf] = {}
         for directory in self._spec_folders(roots, seen):
             try:
+                absolute(directory)  # refuses a name that no record could hold
                 metadata = read_metadata(directory)
             except WeatherproofError as error:
                 for spec_id in sorted(declared_ids(directory)):

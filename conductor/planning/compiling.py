@@ -40,6 +40,7 @@ class Compiled:
     ir_id: str
     folder: Path
     kernel_id: str | None = None
+    ir_digest: str = ""
     problem: Problem | None = None
     compares_targets: bool = False
     bodiless: tuple[str, ...] = ()
@@ -60,7 +61,9 @@ class Compiled:
     def scheme(self) -> Scheme:
         """Read back from the file, which is all that later phases may know of a spec."""
         path, ir = self.folder / "spec.ir.yaml", read_ir(self.folder)
-        if ir.scheme is None or kernel_id(ir.scheme) != self.kernel_id:
+        # The bytes decide first, since another pydantic may give the same kernel another id.
+        edited = content_id(read_bytes(path)) != self.ir_digest
+        if ir.scheme is None or (edited and kernel_id(ir.scheme) != self.kernel_id):
             raise damaged(path, "its kernel has changed since it was stored")
         return ir.scheme
 
@@ -143,7 +146,7 @@ def compile_closure(
                 _compile(workspace, compiled, formal)
             meta = read_record(compiled.folder / "ir_meta.json", IRMeta)
             compiled.kernel_id, compiled.compares_targets = meta.kernel_id, meta.compares_targets
-            compiled.bodiless = meta.bodiless
+            compiled.bodiless, compiled.ir_digest = meta.bodiless, meta.ir_digest
         except WeatherproofError as error:
             compiled.problem = error.problem
     return done
@@ -190,7 +193,7 @@ def _fitted(specs: Sequence[Spec]) -> dict[str, tuple[str, ...]]:
 
 
 def _as_yaml(ir: SpecIR) -> str:
-    """A node to a line, without the fields that have their defaults."""
+    """A node to a line, without the fields that have their defaults, which so can never change."""
 
     class Line(dict[str, object]):
         pass

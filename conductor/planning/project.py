@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from weatherproof.conductor.planning.catalog import LIBRARY, Catalog
+from weatherproof.conductor.store.paths import absolute
 from weatherproof.kernels.backend import backend_for
 from weatherproof.kernels.reading import atmofab
 from weatherproof.schemas.errors import Location, WeatherproofError, near_miss
@@ -75,11 +76,6 @@ def without_a_gpu(target: Target) -> str | None:
             f"no device; or only compile it, with `run SPEC build --target {target.target}`"
         )
     return ways
-
-
-def absolute(path: PathLike) -> Path:
-    """Stored errors name their file, and must mean the same from any folder."""
-    return Path(os.path.abspath(path))  # noqa: PTH100 (keeps the user's links unresolved)
 
 
 class Project:

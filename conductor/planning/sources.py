@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from weatherproof.conductor.planning.compiling import Compiled
-from weatherproof.conductor.planning.project import PathLike, absolute
+from weatherproof.conductor.planning.project import PathLike
+from weatherproof.conductor.store.paths import absolute
 from weatherproof.schemas.errors import Location, WeatherproofError, near_miss
 from weatherproof.schemas.graph import Program
 from weatherproof.schemas.specs import Spec

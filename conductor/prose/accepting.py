@@ -6,8 +6,9 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
 
-from weatherproof.conductor.planning.project import PathLike, Project, absolute
+from weatherproof.conductor.planning.project import PathLike, Project
 from weatherproof.conductor.prose import stored
+from weatherproof.conductor.store.paths import absolute
 from weatherproof.kernels.reading import read_spec
 from weatherproof.schemas.errors import Location, WeatherproofError
 from weatherproof.schemas.formal import Acceptance

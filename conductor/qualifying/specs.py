@@ -3,10 +3,11 @@
 from collections.abc import Callable
 
 from weatherproof.conductor.planning.closure import resolve
-from weatherproof.conductor.planning.project import PathLike, Project, absolute
+from weatherproof.conductor.planning.project import PathLike, Project
 from weatherproof.conductor.prose.stored import formal_closure
 from weatherproof.conductor.qualifying.gauntlet import Gauntlet
 from weatherproof.conductor.running import check_request
+from weatherproof.conductor.store.paths import absolute
 from weatherproof.kernels.language.compiler import compile_traced
 from weatherproof.kernels.mutation.mutants import mutants, sampled
 from weatherproof.schemas.errors import WeatherproofError

@@ -12,6 +12,7 @@ from filelock import FileLock
 from packaging.version import InvalidVersion, Version
 from pydantic import ValidationError
 
+from weatherproof.conductor.store.paths import absolute
 from weatherproof.schemas.errors import Location, WeatherproofError
 from weatherproof.schemas.releases import CatalogEntry, Release, ReleaseCatalog
 from weatherproof.schemas.specs import Spec
@@ -46,7 +47,7 @@ class Baseline:
 
 class Shelf:
     def __init__(self, root: Path) -> None:
-        self.root = Path(os.path.abspath(root))  # noqa: PTH100 (keeps the user's links unresolved)
+        self.root = absolute(root)
 
     def catalog(self) -> ReleaseCatalog:
         path = self.root / CATALOG

@@ -15,6 +15,7 @@ from weatherproof.conductor.store.ledger import Ledger
 from weatherproof.conductor.store.workspace import (
     Content,
     Workspace,
+    as_bytes,
     damaged,
     names_in,
     read_record,
@@ -75,12 +76,16 @@ def made_by(folder: Path) -> str:
     return read_record(folder / RUN_META, RunMeta).orchestration_id
 
 
+def _suffix(verdict: Content, aggregate: Content) -> str:
+    """It ends a run folder's name. Of the bytes, since another pydantic may write other ones."""
+    return content_id(as_bytes(verdict), as_bytes(aggregate))[:8]
+
+
 def read_stored(folder: Path) -> Stored:
-    """A run folder's name ends with the hash of its verdict."""
-    verdict = read_record(folder / "verdict.json", Verdict)
-    aggregate = read_record(folder / "aggregate_verdict.json", AggregateVerdict)
-    if not folder.name.endswith(content_id(verdict, aggregate)[:8]):
-        raise damaged(folder / "verdict.json", "the verdict has changed since it was stored")
+    paths = folder / "verdict.json", folder / "aggregate_verdict.json"
+    verdict, aggregate = read_record(paths[0], Verdict), read_record(paths[1], AggregateVerdict)
+    if not folder.name.endswith(_suffix(*paths)):
+        raise damaged(paths[0], "the verdict has changed since it was stored")
     return Stored(verdict, folder, aggregate.status)
 
 
@@ -294,7 +299,7 @@ def store(
     linked = {f"cases/{case}": source for case, source in outcome.evidence.items()}
     for place, source in {**linked, **outcome.peer_evidence}.items():
         files |= {f"{place}/{path.name}": path for path in source.iterdir()}
-    folder = node.pipeline / "runs" / f"{node.key}-{content_id(verdict, aggregate)[:8]}"
+    folder = node.pipeline / "runs" / f"{node.key}-{_suffix(verdict, aggregate)}"
     # The entry comes first, so that no kill can leave a verdict that no ledger knows of.
     run = folder.relative_to(workspace.root).as_posix()
     if not folder.is_dir():

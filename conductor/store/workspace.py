@@ -11,6 +11,7 @@ from typing import Self, TypeVar
 from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
+from weatherproof.conductor.store.paths import absolute
 from weatherproof.schemas.artifacts import WorkspaceMeta
 from weatherproof.schemas.base import Model, content_id
 from weatherproof.schemas.errors import Location, WeatherproofError
@@ -29,7 +30,7 @@ class Workspace:
     """Use it with ``with``. Several conductors may share one, and any may be killed."""
 
     def __init__(self, root: Path) -> None:
-        self.root = Path(os.path.abspath(root))  # noqa: PTH100 (keeps the user's links unresolved)
+        self.root = absolute(root)
         self._staging = self.root / ".staging" / secrets.token_hex(8)
         self._lock = FileLock(self._staging.with_suffix(".lock"), thread_local=False)
 

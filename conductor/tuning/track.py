@@ -17,6 +17,7 @@ from weatherproof.conductor.tuning import stored
 from weatherproof.conductor.tuning.racing import Lane, Laps, race
 from weatherproof.conductor.tuning.workload import Course, Courses
 from weatherproof.kernels.backend import Files
+from weatherproof.kernels.lowering.record import RECORD
 from weatherproof.kernels.protocol import encode_case
 from weatherproof.schemas.base import content_id
 from weatherproof.schemas.errors import WeatherproofError
@@ -28,8 +29,6 @@ _FEWEST_STEPS = 16
 _BUSY_TRIES = 3
 PATIENCE_SEC = 1.0
 _VARIANTS_OWN = ("gate_failed", "build_failed", "time_limit", "memory_limit")
-_RECORD = "lowering_plan.yaml"
-"""It names the options, even those that change nothing."""
 
 
 class SiteTrack:
@@ -109,7 +108,8 @@ class SiteTrack:
         self._entered.add(describe(options))
         node = self.node(options)
         source = await self._context.on_host(partial(producing.write, node))
-        code = content_id(*(source[name] for name in sorted(source) if name != _RECORD))
+        # The record names the options, even those that change nothing.
+        code = content_id(*(source[name] for name in sorted(source) if name != RECORD))
         if self._sources.setdefault((code, node.placement.target.threads), options) is options:
             return source
         self._note(Attempt(options=options, outcome="same_source"))

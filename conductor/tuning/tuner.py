@@ -22,7 +22,6 @@ from weatherproof.conductor.planning.project import (
     PathLike,
     Placement,
     Project,
-    absolute,
 )
 from weatherproof.conductor.prose.stored import formal_closure
 from weatherproof.conductor.running import carry_out, request_for
@@ -30,6 +29,7 @@ from weatherproof.conductor.sites import preflight
 from weatherproof.conductor.sites.fingerprints import SiteMemory, fingerprint_for
 from weatherproof.conductor.store.certificates import refusal
 from weatherproof.conductor.store.ledger import Ledger, Listener
+from weatherproof.conductor.store.paths import absolute
 from weatherproof.conductor.store.workspace import Workspace, read_record
 from weatherproof.conductor.tuning import stored
 from weatherproof.conductor.tuning.contest import Contest

@@ -12,9 +12,8 @@ from tests.conductor.releases.shop import Modeller, files, refusal, write_specs
 from weatherproof.conductor.integrity.pruning import gc
 from weatherproof.conductor.integrity.verifying import verify
 from weatherproof.conductor.releases.shelf import Shelf
-from weatherproof.conductor.store.workspace import read_record
 from weatherproof.schemas.base import content_id
-from weatherproof.schemas.verdicts import AggregateVerdict, Verdict
+from weatherproof.schemas.verdicts import Verdict
 
 pytestmark = pytest.mark.usefixtures("one_ray")
 REGRESSION = "agrees_with_its_release"
@@ -153,10 +152,11 @@ def restate(shop, spec_id, *, keep=False, **changes):
     """Store the spec's passes again, as a run that ended otherwise would have."""
     for path in list(shop.workspace.glob(f"pipelines/{spec_id}/*/*/runs/*/verdict.json")):
         verdict = Verdict.model_validate(json.loads(path.read_text()) | changes)
-        aggregate = read_record(path.with_name("aggregate_verdict.json"), AggregateVerdict)
-        folder = path.parent.with_name(path.parent.name[:-8] + content_id(verdict, aggregate)[:8])
+        text, aggregate = verdict.model_dump_json(), path.with_name("aggregate_verdict.json")
+        suffix = content_id(text, aggregate.read_bytes())[:8]
+        folder = path.parent.with_name(path.parent.name[:-8] + suffix)
         (shutil.copytree if keep else shutil.move)(path.parent, folder)
-        (folder / path.name).write_text(verdict.model_dump_json())
+        (folder / path.name).write_text(text)
 
 
 @pytest.mark.parametrize(
