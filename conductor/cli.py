@@ -32,7 +32,9 @@ from weatherproof.conductor.commands import (
     watch,
 )
 from weatherproof.conductor.commands.shared import FinishedError
+from weatherproof.conductor.supervising import supervised
 from weatherproof.schemas.errors import WeatherproofError
+from weatherproof.schemas.events import RunFinished
 
 app = typer.Typer(
     add_completion=False,
@@ -85,10 +87,13 @@ def _top(
     """Write a scheme once, as a spec. Get fast code, and a verdict with its evidence."""
 
 
+def _own_words() -> list[str]:
+    return list(takewhile(lambda word: word != "--", sys.argv[1:]))
+
+
 def _refuse_in_json(cause: BaseException | None) -> None:
     """The parser has said what is wrong on standard error, and before it came to ``--json``."""
-    ours = takewhile(lambda word: word != "--", sys.argv[1:])
-    if "--json" in ours and (describe := getattr(cause, "format_message", None)):
+    if "--json" in _own_words() and (describe := getattr(cause, "format_message", None)):
         output.emit_refusal(WeatherproofError("usage", describe()))
 
 
@@ -104,10 +109,16 @@ def _exit_code() -> int:
     return 3  # the parser's own codes for a usage error would read as a warning or a failure
 
 
-def main() -> None:
-    gc.set_threshold(50_000)  # imports and compiling make many objects and few cycles
-    if isinstance(sys.stdout, io.TextIOWrapper):  # the locale may lack a letter of ours, or theirs
-        sys.stdout.reconfigure(errors="replace")
+def _report_loss(error: WeatherproofError) -> None:
+    output.aside(f"error: {error}")
+    words = _own_words()
+    if words[:1] == ["run"] and {"--json", "jsonl", "--stdout-format=jsonl"}.intersection(words):
+        output.emit_line(RunFinished(status="error", orchestration_id=None, problem=error.problem))
+    elif "--json" in words:
+        output.emit_refusal(error)
+
+
+def _work() -> int:
     try:
         code = _exit_code()
         with output.writing():
@@ -121,4 +132,14 @@ def main() -> None:
         sys.excepthook(*sys.exc_info())
         code = 3
     gc.freeze()  # else Python would search them all once more on its way out
-    sys.exit(code)
+    return code
+
+
+def main() -> None:
+    gc.set_threshold(50_000)  # imports and compiling make many objects and few cycles
+    if isinstance(sys.stdout, io.TextIOWrapper):  # the locale may lack a letter of ours, or theirs
+        sys.stdout.reconfigure(errors="replace")
+    # `watch` has a front of its own, and each call that `mcp` serves is a command of its own.
+    if sys.argv[1:2] in (["watch"], ["mcp"]):
+        sys.exit(_work())
+    sys.exit(supervised(_work, _report_loss))

@@ -148,7 +148,8 @@ def no_recovery(seen):
 def unsound_record(seen):
     if (verify := seen["verify"])["exit"] != 0:
         yield f"verify exited with {verify['exit']}: {str(verify['events'])[-300:]}"
-    cut_short = seen["plan"]["what"] in ("conductor", "workspace")
+    lost = any(one["reason"] == "conductor_lost" for run in seen["runs"] for one in _problems(run))
+    cut_short = lost or seen["plan"]["what"] in ("conductor", "workspace")
     for fault in (fault for ledger in seen["ledgers"].values() for fault in ledger["faults"]):
         if not (cut_short and fault.startswith(_KILLED)):
             yield fault

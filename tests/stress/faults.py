@@ -96,13 +96,14 @@ def title(process):
 def _kill(plan, stage, run, rng):
     victims = []
     with suppress(psutil.NoSuchProcess):  # any of them may end while we look
-        conductor = psutil.Process(run.pid)
+        command = psutil.Process(run.pid)
+        conductor = [command, *command.children()]  # the supervisor, and the child that works
         if plan.what == "conductor":
-            victims = [conductor]
+            victims = conductor
         else:
             # Watchdogs and what runs at a site are not its descendants, but name its folders.
             marked = mentioning(f"{stage.root}/")
-            family = {*conductor.children(recursive=True), *marked} - {conductor}
+            family = {*command.children(recursive=True), *marked} - {*conductor}
             victims = [one for one in family if _role(title(one)) == plan.what]
         if victims := living(sorted(victims, key=lambda one: one.pid)):
             name = title(victim := rng.choice(victims))
