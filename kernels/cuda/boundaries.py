@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 from weatherproof.kernels.cuda.kernel import Kernel, Memory
 from weatherproof.kernels.cuda.launches import Extent
-from weatherproof.kernels.lowering.inline import pins
-from weatherproof.kernels.lowering.terms import Store, Wall, axes_of
+from weatherproof.kernels.lowering.terms import Store, Wall, axes_of, pins
 from weatherproof.kernels.printing import offset
 from weatherproof.schemas.graph import AXES
 

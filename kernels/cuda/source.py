@@ -9,7 +9,7 @@ from weatherproof.kernels.cuda.host import print_host, print_main
 from weatherproof.kernels.cuda.planning import lower_for_device
 from weatherproof.kernels.cuda.text import in_precision
 from weatherproof.kernels.lowering.opaque import Served
-from weatherproof.kernels.lowering.record import render
+from weatherproof.kernels.lowering.record import RECORD, render
 from weatherproof.schemas.graph import Program
 from weatherproof.schemas.targets import Target
 
@@ -47,7 +47,7 @@ def generate(
     units = [(f"{part}.cu", *named[1:3]) for part, named in parts.items()]
     files[MAIN] = print_main(units, target.precision, explains=bool(calls))
     options = {"store_above": thresholds, "block": target.block.model_dump()}
-    files["lowering_plan.yaml"] = render(plans, options, tiled=False)
+    files[RECORD] = render(plans, options, tiled=False)
     return {file: text.encode() for file, text in files.items()}
 
 

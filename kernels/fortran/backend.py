@@ -13,7 +13,7 @@ from weatherproof.kernels.fortran.module import print_module
 from weatherproof.kernels.lowering import lower
 from weatherproof.kernels.lowering.columns import vectorise_across_columns
 from weatherproof.kernels.lowering.opaque import Served
-from weatherproof.kernels.lowering.record import render
+from weatherproof.kernels.lowering.record import RECORD, render
 from weatherproof.kernels.lowering.several import plan_several
 from weatherproof.kernels.lowering.sharing import are_fused, lower_monitors, show_new_state
 from weatherproof.kernels.lowering.storage import share_storage
@@ -68,7 +68,7 @@ def generate(
     options["vector_maths"] = target.vector_maths
     options["columns"] = next(iter(plans["kernel"].block.values()), 0)
     options["fuse_monitors"] = fused
-    files["lowering_plan.yaml"] = render(plans, options)
+    files[RECORD] = render(plans, options)
     return {file: text.encode() for file, text in files.items()}
 
 

@@ -4,12 +4,12 @@ Each thread has a kernel of its own, one block wide, which holds all the tempora
 state is copied into it, takes the ordinary step there, and is copied out.
 """
 
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Sequence
+from contextlib import ExitStack
 
 from weatherproof.kernels.fortran.interface import release, reserve, zeroed_results
 from weatherproof.kernels.fortran.shapes import Shapes
-from weatherproof.kernels.fortran.text import Text
+from weatherproof.kernels.fortran.text import Text, cell_counts
 from weatherproof.kernels.lowering.terms import Store, axes_of
 from weatherproof.kernels.printing import INDEX
 from weatherproof.schemas.graph import AXES, SCALAR
@@ -38,17 +38,10 @@ class BlockPrinter:
             if self.text.calls(f"copy_{rank}d"):
                 self._copy(rank)
 
-    @contextmanager
-    def _routine(self, name: str, args: str, *, threaded: bool = False) -> Iterator[None]:
-        head = f"{'recursive ' * threaded}subroutine {name}({args})"
-        with self.text.block(head, f"end subroutine {name}"):
-            yield
-        self.text.blank()
-
     def _reserve(self) -> None:
         text, status = self.text, "integer(c_int), intent(inout) :: status"
         text.comment("A step uses no more threads than OpenMP offers now.")
-        with self._routine("reserve_workers", "self, status"):
+        with text.subroutine("reserve_workers", "self, status"):
             text.line("!$ use omp_lib, only: omp_get_max_threads", _SELF, status)
             text.line("integer :: worker")
             text.blank()
@@ -61,20 +54,20 @@ class BlockPrinter:
                     count = f"min({whole}, {size})" if size else whole
                     text.line(f"self%workers(worker)%n{AXES[axis]} = {count}")
                 text.line("call reserve_worker(self%workers(worker), status)")
-        with self._routine("reserve_worker", "self, status"):
+        with text.subroutine("reserve_worker", "self, status"):
             text.line(_SELF, status)
             text.blank()
             reserve(text, self.shapes, self.shapes.arrays())
 
     def _release(self) -> None:
         text = self.text
-        with self._routine("release_workers", "self"):
+        with text.subroutine("release_workers", "self"):
             text.line(_SELF, "integer :: worker")
             text.blank()
             with text.block("do worker = 1, size(self%workers)", "end do"):
                 text.line("call release_worker(self%workers(worker))")
             text.line("deallocate(self%workers)")
-        with self._routine("release_worker", "self"):
+        with text.subroutine("release_worker", "self"):
             text.line(_SELF, "integer :: i")
             text.blank()
             release(text, self.shapes)
@@ -82,7 +75,7 @@ class BlockPrinter:
     def _step(self) -> None:
         text, numbers = self.text, {axis: f"block_{AXES[axis]}" for axis in self.sizes}
         text.comment("Blocks differ in how many rounds they need, so threads take them as they go.")
-        with self._routine("step", "self, status"):
+        with text.subroutine("step", "self, status"):
             text.line("!$ use omp_lib, only: omp_get_max_threads, omp_get_thread_num")
             text.line(_SELF, "integer(c_int), intent(out) :: status")
             text.line("integer(c_int) :: failed, first_failed")
@@ -114,7 +107,7 @@ class BlockPrinter:
         text, ports = self.text, self.ports
         origins = {axis: f"{INDEX[axis]}0" for axis in self.sizes}
         args = f"whole, self, {', '.join(origins.values())}, status"
-        with self._routine("step_columns", args, threaded=True):
+        with text.subroutine("step_columns", args, threaded=True):
             text.line("type(kernel_t), intent(inout) :: whole, self")
             text.declare("integer, intent(in)", origins.values())
             text.line("integer(c_int), intent(out) :: status")
@@ -122,11 +115,8 @@ class BlockPrinter:
             for axis, size in self.sizes.items():
                 count = f"n{AXES[axis]}"
                 text.line(f"self%{count} = min({size}, whole%{count} - {origins[axis]})")
-            sizes = (
-                f"n{AXES[a]} => self%n{AXES[a]}" for a in axes_of(self.shapes.plan.program.topology)
-            )
-            with text.block(f"associate ({', '.join(sizes)})", "end associate"):
-                for store in (*ports.clock, *ports.scalars, *ports.constants, *ports.arguments):
+            with text.aliases(cell_counts(axes_of(self.shapes.plan.program.topology))):
+                for store in ports.inputs:
                     text.line(self._move(store, *self._sections(store)))
                 text.line("call step_block(self, status)")
                 for store in ports.results:
@@ -149,7 +139,7 @@ class BlockPrinter:
     def _copy(self, rank: int) -> None:
         shape = ", ".join(":" * rank)
         self.text.comment("Between pointers, an assignment would go through a temporary array.")
-        with self._routine(f"copy_{rank}d", "to, from", threaded=True):
+        with self.text.subroutine(f"copy_{rank}d", "to, from", threaded=True):
             self.text.line(f"real(dp), intent(out) :: to({shape})")
             self.text.line(f"real(dp), intent(in) :: from({shape})")
             self.text.blank()

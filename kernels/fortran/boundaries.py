@@ -4,10 +4,9 @@ from collections.abc import Mapping
 
 from weatherproof.kernels.fortran.expression import real
 from weatherproof.kernels.fortran.shapes import Shapes
-from weatherproof.kernels.fortran.text import Text
-from weatherproof.kernels.lowering.inline import pins
+from weatherproof.kernels.fortran.text import Text, cell_counts
 from weatherproof.kernels.lowering.plan import Fill
-from weatherproof.kernels.lowering.terms import Store, Wall, axes_of
+from weatherproof.kernels.lowering.terms import Store, Wall, axes_of, pins
 from weatherproof.kernels.printing import offset
 from weatherproof.schemas.graph import AXES
 
@@ -16,12 +15,11 @@ def print_fill(text: Text, shapes: Shapes, fill: Fill, name: str) -> None:
     halo = shapes.plan.halo
     axes = sorted({axis for store in fill.stores for axis in axes_of(store.place)})
     text.comment("Apply the boundaries of " + ", ".join(map(shapes.name, fill.stores)) + ".")
-    with text.block(f"subroutine {name}(self)", f"end subroutine {name}"):
+    with text.subroutine(name, "self"):
         text.line("type(kernel_t), intent(inout) :: self")
         text.declare("integer", ["layer"] * any(halo[axis] for axis in axes))
         text.blank()
-        sizes = ", ".join(f"n{AXES[axis]} => self%n{AXES[axis]}" for axis in axes)
-        with text.block(f"associate ({sizes})", "end associate"):
+        with text.aliases(cell_counts(axes)):
             for axis in axes:
                 sides = [
                     (s, wall)
@@ -36,7 +34,6 @@ def print_fill(text: Text, shapes: Shapes, fill: Fill, name: str) -> None:
                     with text.block(f"do layer = 1, halo_{AXES[axis]}", "end do"):
                         for store, wall in sides:
                             print_layer(text, shapes, store, wall, {})
-    text.blank()
 
 
 def _value(shapes: Shapes, wall: Wall) -> str:

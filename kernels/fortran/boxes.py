@@ -6,11 +6,10 @@ from contextlib import ExitStack, contextmanager
 from weatherproof.kernels.fortran.boundaries import layer_indices, print_layer, print_pin
 from weatherproof.kernels.fortran.nest import show, tile_arguments
 from weatherproof.kernels.fortran.shapes import Shapes
-from weatherproof.kernels.fortran.text import Text
+from weatherproof.kernels.fortran.text import Text, cell_counts
 from weatherproof.kernels.fortran.tile import TilePrinter
-from weatherproof.kernels.lowering.inline import pins
 from weatherproof.kernels.lowering.plan import Action, Fill, Nest
-from weatherproof.kernels.lowering.terms import Store, axes_of, points_of
+from weatherproof.kernels.lowering.terms import Store, axes_of, pins, points_of
 from weatherproof.schemas.graph import AXES, SCALAR
 
 
@@ -72,15 +71,13 @@ class BoxPrinter:
     @contextmanager
     def _routine(self, name: str, counters: Sequence[str], totals: int = 0) -> Iterator[None]:
         text = self.text
-        head = f"recursive subroutine {name}(self, {', '.join(self.box)})"
-        with text.block(head, f"end subroutine {name}"):
+        with text.subroutine(name, f"self, {', '.join(self.box)}", threaded=True):
             text.line("type(kernel_t), intent(inout) :: self")
             text.declare("integer, intent(in)", self.box)
             text.declare("integer", counters)
             text.declare("real(dp)", [f"partial({totals})"] * bool(totals))
             text.blank()
             yield
-        text.blank()
 
     def _tiles(self, tile: TilePrinter, name: str) -> None:
         text, shapes, nest, (inner, *cut) = self.text, self.shapes, tile.nest, self.axes
@@ -88,12 +85,10 @@ class BoxPrinter:
         lasts = {inner: f"self%{shapes.count(nest.over, inner)}"}
         lasts |= {axis: f"last_{AXES[axis]}" for axis in cut}
         arrays = [shapes.name(s) for s in (*tile.read, *tile.written) if s.place != SCALAR]
-        aliases = ", ".join(f"{array} => self%{array}" for array in arrays)
         text.comment(f"Compute {', '.join(map(shapes.name, nest.made()))} in a box.")
         args = [*tile_arguments(tile, tile.origins, lasts), *["partial"] * bool(tile.totals)]
         with self._routine(name, [*tile.origins.values()], len(tile.totals)), ExitStack() as loops:
-            if arrays:
-                loops.enter_context(text.block(f"associate ({aliases})", "end associate"))
+            loops.enter_context(text.aliases(arrays))
             for axis, origin in reversed(tile.origins.items()):
                 loop = f"do {origin} = {starts[axis]}, {lasts[axis]} - 1, {nest.tile[axis]}"
                 loops.enter_context(text.block(loop, "end do"))
@@ -115,13 +110,11 @@ class BoxPrinter:
         self.text.comment(f"Apply the boundaries of {name}, wherever they draw on a box of it.")
         for axes, routine, onward in zip(groups, routines, [*routines[1:], None], strict=True):
             layered = any(self.shapes.plan.halo[axis] for axis in axes)
-            with self._routine(routine, ["layer"] * layered):
-                sizes = ", ".join(f"n{AXES[axis]} => self%n{AXES[axis]}" for axis in axes)
-                with self.text.block(f"associate ({sizes})", "end associate"):
-                    for axis in axes:
-                        self._sides(store, axis, onward)
-                    if onward:
-                        self.text.line(f"call {onward}(self, {', '.join(self.box)})")
+            with self._routine(routine, ["layer"] * layered), self.text.aliases(cell_counts(axes)):
+                for axis in axes:
+                    self._sides(store, axis, onward)
+                if onward:
+                    self.text.line(f"call {onward}(self, {', '.join(self.box)})")
 
     def _sides(self, store: Store, axis: int, onward: str | None) -> None:
         text, shapes, whole = self.text, self.shapes, axis == self.axes[0]

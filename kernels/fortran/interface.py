@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from weatherproof.kernels.fortran.clock import ClockPrinter
 from weatherproof.kernels.fortran.shapes import Shapes
-from weatherproof.kernels.fortran.text import Text
+from weatherproof.kernels.fortran.text import Text, cell_counts
 from weatherproof.kernels.lowering.terms import Store, axes_of
 from weatherproof.schemas.graph import AXES
 
@@ -37,7 +37,7 @@ class InterfacePrinter:
                 self.text.line("integer(c_int64_t) :: at")
                 self.text.blank()
                 self.text.line("call c_f_pointer(handle, self)")
-                with self._sizes():
+                with self.text.aliases(cell_counts(self.axes)):
                     self._move(mover, "values", stores)
         self._advance()
         self._finalise()
@@ -62,15 +62,6 @@ class InterfacePrinter:
         with self.text.block(head, f"end {kind} {name}"):
             yield
         self.text.blank()
-
-    @contextmanager
-    def _sizes(self) -> Iterator[None]:
-        if not self.axes:
-            yield
-            return
-        sizes = ", ".join(f"n{AXES[axis]} => self%n{AXES[axis]}" for axis in self.axes)
-        with self.text.block(f"associate ({sizes})", "end associate"):
-            yield
 
     def _move(self, mover: str, packed: str, stores: Sequence[Store]) -> None:
         if stores:
@@ -112,7 +103,10 @@ class InterfacePrinter:
                 )
             if ports.constants:
                 text.comment("With none given, they are zero until they are set in place.")
-                with text.block("if (counts(2) > 0) then", "end if"), self._sizes():
+                with (
+                    text.block("if (counts(2) > 0) then", "end if"),
+                    text.aliases(cell_counts(self.axes)),
+                ):
                     self._move("take", "constants", ports.constants)
             text.line("handle = c_loc(self)")
 
@@ -141,8 +135,7 @@ class InterfacePrinter:
 def reserve(text: Text, shapes: Shapes, stores: Sequence[Store]) -> None:
     if shapes.padded is None:
         return
-    sizes = (f"n{AXES[a]} => self%n{AXES[a]}" for a in axes_of(shapes.plan.program.topology))
-    with text.block(f"associate ({', '.join(sizes)})", "end associate"):
+    with text.aliases(cell_counts(axes_of(shapes.plan.program.topology))):
         text.line(f"self%row_end = padded({', '.join(shapes.ends(shapes.padded, padding=False))})")
         for number, store in enumerate(stores, 1):
             lows, highs = zip(*map(shapes.ends, axes_of(store.place)), strict=True)

@@ -139,7 +139,7 @@ def _kernel_type(text: Text, shapes: Shapes, shared: sharing.SharingPrinter) -> 
 def _step(text: Text, shapes: Shapes, routines: dict[Action, str]) -> None:
     plan = shapes.plan
     name = "step_block" if plan.block else "step"
-    with text.block(f"subroutine {name}(self, status)", f"end subroutine {name}"):
+    with text.subroutine(name, "self, status"):
         text.line("type(kernel_t), intent(inout) :: self", "integer(c_int), intent(out) :: status")
         text.declare("integer", (n for action, n in routines.items() if isinstance(action, Repeat)))
         may_sweep = plan.several is not None and plan.several.one_step
@@ -163,7 +163,6 @@ def _step(text: Text, shapes: Shapes, routines: dict[Action, str]) -> None:
         if undo:
             with text.block("if (status /= 0) then", "end if"):
                 text.line(*undo)
-    text.blank()
 
 
 def _sides(shapes: Shapes, pick: Pick) -> tuple[str, str]:

@@ -42,7 +42,7 @@ def print_nest(text: Text, shapes: Shapes, nest: Nest, name: str) -> TilePrinter
     arrays = [shapes.name(store) for store in stores if store.place != SCALAR]
 
     text.comment("Compute " + ", ".join(map(shapes.name, nest.made())) + ".")
-    with text.block(f"subroutine {name}(self)", f"end subroutine {name}"):
+    with text.subroutine(name, "self"):
         text.line("type(kernel_t), intent(inout) :: self")
         text.declare("integer", numbers)
         if tile.totals:
@@ -51,9 +51,7 @@ def print_nest(text: Text, shapes: Shapes, nest: Nest, name: str) -> TilePrinter
             args.append(f"partials(:, {', '.join(numbers)})")
         text.blank()
         with ExitStack() as loops:
-            if arrays:
-                aliases = ", ".join(f"{array} => self%{array}" for array in arrays)
-                loops.enter_context(text.block(f"associate ({aliases})", "end associate"))
+            loops.enter_context(text.aliases(arrays))
             if tiled and not shapes.plan.block:
                 several = " .or. ".join(f"self%n{AXES[a]} > {n}" for a, n in tiled.items())
                 collapse = f" collapse({len(tiled)})" * (len(tiled) > 1)
@@ -70,7 +68,6 @@ def print_nest(text: Text, shapes: Shapes, nest: Nest, name: str) -> TilePrinter
         for number, (store, reduction) in enumerate(tile.totals.items(), 1):
             section = f"partials({number}{', :' * len(tiled)})"
             text.line(f"self%{shapes.name(store)} = {TOTAL[reduction]}({section})")
-    text.blank()
     tile.print()
     text.blank()
     return tile

@@ -64,7 +64,7 @@ def print_call(text: Text, shapes: Shapes, call: Invocation, name: str) -> None:
             )
 
     text.comment(f"Call {signature.name}, which stands for {signature.function}.")
-    with text.block(f"subroutine {name}(self)", f"end subroutine {name}"):
+    with text.subroutine(name, "self"):
         if call.results:
             text.line("use, intrinsic :: ieee_arithmetic, only: ieee_quiet_nan, ieee_value")
         text.line(f"use {signature.module}, only: routine => {signature.name}")
@@ -84,7 +84,6 @@ def print_call(text: Text, shapes: Shapes, call: Invocation, name: str) -> None:
             text.line(f"{status} = real(status, dp)")
             text.line(f'call refuse(self, "{signature.name}", status, message)', "return")
         text.line(*after)
-    text.blank()
 
 
 def _box(
@@ -108,7 +107,7 @@ def _product(sizes: dict[int, str], axes: tuple[int, ...]) -> str:
 
 def print_refusal(text: Text, prefix: str) -> None:
     """What keeps a routine's message, and the entry point that gives it."""
-    with text.block("subroutine refuse(self, routine, status, message)", "end subroutine refuse"):
+    with text.subroutine("refuse", "self, routine, status, message"):
         text.line(
             "type(kernel_t), intent(inout) :: self",
             "character(len=*), intent(in) :: routine, message",
@@ -126,7 +125,6 @@ def print_refusal(text: Text, prefix: str) -> None:
             'if (status < 0) self%refusal = "-" // trim(self%refusal)',
             'self%refusal = routine // " reported error " // trim(self%refusal)',
         )
-    text.blank()
     text.comment("Why a routine refused the last step, as one line for C; empty if none did.")
     opening = f'subroutine explain(handle, length, message) bind(c, name="{prefix}_explain")'
     with text.block(opening, "end subroutine explain"):

@@ -1,7 +1,7 @@
 """Print the routines that take several steps in one sweep: its clock, its shape and its order."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Mapping
+from contextlib import ExitStack
 from functools import partial
 
 from weatherproof.kernels.fortran.boxes import BoxPrinter, ends
@@ -50,18 +50,15 @@ class SeveralPrinter:
 
     def print(self, tiles: Mapping[Nest, TilePrinter]) -> None:
         boxes = BoxPrinter(self.text, self.shapes, self.routines)
-        self._take_one() if self.several.one_step else self._take()
+        if self.several.one_step:
+            self._take_one()
+        else:
+            self._take()
         self._shape()
         self._grid()
         self._cut()
         self._piece(boxes)
         boxes.print(tiles)
-
-    @contextmanager
-    def _routine(self, name: str, args: str, prefix: str = "") -> Iterator[None]:
-        with self.text.block(f"{prefix}subroutine {name}({args})", f"end subroutine {name}"):
-            yield
-        self.text.blank()
 
     def _scalars(self) -> None:
         for action in self.plan.actions:
@@ -79,7 +76,7 @@ class SeveralPrinter:
         made = (store for nest in self.several.nests for store in nest.made())
         guards = [shapes.name(store) for store in made if store.place == SCALAR]
         text.comment("Do the work of a step in one sweep, if that suits the grid.")
-        with self._routine("sweep_step", "self, swept", "recursive "):
+        with text.subroutine("sweep_step", "self, swept", threaded=True):
             text.line(_SELF, "logical, intent(out) :: swept")
             text.annotated("type(kernel_t) :: at(most_steps)", "no array is copied")
             text.line(f"integer :: depth, {self.pieces}")
@@ -99,7 +96,7 @@ class SeveralPrinter:
             "Take as many of the steps as can share sweeps. No scalar depends on a field, so those "
             "of each step are found first, and a step that a guard would refuse is left."
         )
-        with self._routine("take_sweeps", "self, left, done, time, dt, until", "recursive "):
+        with text.subroutine("take_sweeps", "self, left, done, time, dt, until", threaded=True):
             clock.use()
             text.line(_SELF, "integer(c_int64_t), intent(inout) :: left")
             clock.declare()
@@ -131,7 +128,7 @@ class SeveralPrinter:
             f"How many steps a sweep can take{fitting}, and into how many pieces to cut each axis. "
             "Neither changes any result."
         )
-        with self._routine("shape_sweeps", f"self, depth, {self.pieces}"):
+        with text.subroutine("shape_sweeps", f"self, depth, {self.pieces}"):
             text.line("!$ use omp_lib, only: omp_get_max_threads")
             text.line("type(kernel_t), intent(in) :: self")
             text.line(f"integer, intent(out) :: depth, {self.pieces}")
@@ -181,7 +178,7 @@ class SeveralPrinter:
             "Pieces that narrow need nothing from their neighbours, and go first. Pieces that "
             "widen then fill the gaps. Those of one phase can be done at the same time."
         )
-        with self._routine("sweep_grid", f"at, {self.pieces}"):
+        with text.subroutine("sweep_grid", f"at, {self.pieces}"):
             text.line(_AT, f"integer, intent(in) :: {self.pieces}")
             text.declare("integer", ["lag", "phase", *(f"piece_{axis}" for axis in cut)])
             text.blank()
@@ -223,7 +220,7 @@ class SeveralPrinter:
             f"Move a front along {outer}, with every stage behind it. What a piece has before the "
             "first cell lies at the far end of the axis."
         )
-        with self._routine("sweep_piece", f"at, {', '.join(cut)}", "recursive "):
+        with text.subroutine("sweep_piece", f"at, {', '.join(cut)}", threaded=True):
             text.line(_AT, f"type(piece_t), intent(in) :: {', '.join(cut)}")
             spans = [f"{end}_{axis}" for axis in cut for end in ("low", "high", "wrap")]
             text.declare("integer", ["lag", "front", "stage", "now", *spans, *ends(cut)])

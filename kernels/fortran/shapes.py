@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from weatherproof.kernels.fortran.text import Names
+from weatherproof.kernels.fortran.text import Names, cell_counts
 from weatherproof.kernels.lowering.plan import Plan
 from weatherproof.kernels.lowering.terms import Store, axes_of
 from weatherproof.kernels.printing import offset
@@ -45,7 +45,7 @@ class Shapes:
     def sizes(self, axes: Iterable[int]) -> list[str]:
         """The numbers from which the bounds of arrays along these axes follow."""
         along = list(axes)
-        return [f"n{AXES[axis]}" for axis in along] + ["row_end"] * (self.padded in along)
+        return cell_counts(along) + ["row_end"] * (self.padded in along)
 
     def ends(self, axis: int, *, padding: bool = True) -> tuple[str, str]:
         """The first and last index of any array that varies along the axis."""

@@ -1,7 +1,6 @@
 """Print the routines by which the harness and the monitors reach a kernel's arrays with no copy."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 
 from weatherproof.kernels.fortran.nest import TOTAL, tile_arguments
 from weatherproof.kernels.fortran.shapes import LINE_BYTES, Shapes
@@ -85,13 +84,6 @@ class SharingPrinter:
                 if self.text.calls(name):
                     printer(name, rank)
 
-    @contextmanager
-    def _routine(self, name: str, args: str, *, threaded: bool = False) -> Iterator[None]:
-        head = f"{'recursive ' * threaded}subroutine {name}({args})"
-        with self.text.block(head, f"end subroutine {name}"):
-            yield
-        self.text.blank()
-
     def _fill(self, views: str, stores: Sequence[Store]) -> None:
         shapes = self.shapes
         for number, store in enumerate(stores, 1):
@@ -104,7 +96,7 @@ class SharingPrinter:
 
     def _locate(self, name: str, rank: int) -> None:
         text, points = self.text, ["ni", "nj", "nk"][:rank]
-        with self._routine(name, ", ".join(["field", *points, "place"]), threaded=True):
+        with text.subroutine(name, ", ".join(["field", *points, "place"]), threaded=True):
             text.line(_pointer(rank, "in") if rank else "real(dp), target, intent(in) :: field")
             text.declare("integer, value, intent(in)", points)
             text.line("type(view_t), intent(out) :: place")
@@ -118,7 +110,7 @@ class SharingPrinter:
 
     def _point(self, name: str, rank: int) -> None:
         text = self.text
-        with self._routine(name, "field, place", threaded=True):
+        with text.subroutine(name, "field, place", threaded=True):
             text.line(_pointer(rank, "out"), "type(view_t), intent(in) :: place")
             text.line("real(dp), pointer, contiguous :: values(:)")
             text.blank()
@@ -130,7 +122,7 @@ class SharingPrinter:
     def _view(self) -> None:
         text, ports = self.text, self.plan.ports
         text.comment("The state moves at each step. The constants stay where they are.")
-        with self._routine("view", "handle, state_views, constant_views"):
+        with text.subroutine("view", "handle, state_views, constant_views"):
             both = "state_views(:), constant_views(:)"
             text.line(_HANDLE, f"type(view_t), allocatable, intent(out) :: {both}", _SELF)
             text.blank()
@@ -146,14 +138,14 @@ class SharingPrinter:
     def _show(self) -> None:
         text, results = self.text, self.plan.ports.results[: len(self.plan.ports.arguments)]
         text.comment("In that step, any thread may call `shown` with a box of the new state.")
-        with self._routine("watch", "handle, shown_step, shown, watcher"):
+        with text.subroutine("watch", "handle, shown_step, shown, watcher"):
             text.line(_HANDLE, "integer(c_int64_t), intent(in) :: shown_step")
             text.line("procedure(shown_i) :: shown", "type(c_ptr), intent(in) :: watcher", _SELF)
             text.blank()
             text.line("call c_f_pointer(handle, self)", "self%shown_step = shown_step")
             text.line("self%shown => shown", "self%watcher = watcher")
         text.comment("A box of the state after this step is finished. It may reach past the grid.")
-        with self._routine("show", "self, first, last", threaded=True):
+        with text.subroutine("show", "self, first, last", threaded=True):
             text.line("type(kernel_t), intent(in), target :: self", _BOX)
             text.line(f"type(view_t) :: views({len(results)})")
             text.blank()
@@ -165,11 +157,11 @@ class SharingPrinter:
         text, state = self.text, self.plan.ports.arguments
         listed = ", ".join(map(self.shapes.name, borrowed)) or "no field"
         text.comment(f"From now on, read {listed} in the kernel's own arrays.")
-        with self._routine("borrow", "handle, views"):
+        with text.subroutine("borrow", "handle, views"):
             text.line(_HANDLE, _VIEWS, _SELF)
             text.blank()
             text.line("call c_f_pointer(handle, self)", "call point_at(self, views)")
-        with self._routine("point_at", "self, views", threaded=True):
+        with text.subroutine("point_at", "self, views", threaded=True):
             text.line("type(kernel_t), intent(inout) :: self", _VIEWS)
             text.blank()
             for store in borrowed:
@@ -180,7 +172,7 @@ class SharingPrinter:
         text, shapes = self.text, self.shapes
         tile = TilePrinter(text, shapes, nest, shapes.names.of((nest, "tile"), "take_block_tile"))
         totals, ends = tile.totals, {a: f"self%{shapes.count(nest.over, a)}" for a in nest.tile}
-        with self._routine("size_blocks", "handle, points, sizes, totals"):
+        with text.subroutine("size_blocks", "handle, points, sizes, totals"):
             text.line(_HANDLE, "integer, intent(out) :: points(3), sizes(3), totals", _SELF)
             text.blank()
             text.line("call c_f_pointer(handle, self)")
@@ -188,7 +180,7 @@ class SharingPrinter:
             text.line(f"totals = {len(totals)}")
         text.comment(f"One block's part of {', '.join(map(shapes.name, totals))}.")
         args = "handle, views, block_clock, block_number, partial"
-        with self._routine("take_block", args, threaded=True):
+        with text.subroutine("take_block", args, threaded=True):
             text.line(_HANDLE, _VIEWS, "real(dp), intent(in) :: block_clock(3)")
             text.line("integer, intent(in) :: block_number(3)")
             text.line("real(dp), intent(out), contiguous :: partial(:)")
@@ -201,13 +193,11 @@ class SharingPrinter:
             sizes = enumerate(nest.tile.items(), 1)
             origins = {axis: f"{size} * block_number({n})" for n, (axis, size) in sizes}
             call = f"call {tile.name}({', '.join(tile_arguments(tile, origins, ends))}, partial)"
-            arrays = (shapes.name(store) for store in tile.read if axes_of(store.place))
-            aliases = ", ".join(f"{array} => self%{array}" for array in arrays)
-            with text.block(f"associate ({aliases})", "end associate"):
+            with text.aliases(shapes.name(store) for store in tile.read if axes_of(store.place)):
                 text.line(call)
         tile.print()
         text.blank()
-        with self._routine("total_blocks", "handle, partials"):
+        with text.subroutine("total_blocks", "handle, partials"):
             text.line(_HANDLE, "real(dp), intent(in) :: partials(:, :, :, :)", _SELF)
             text.blank()
             text.line("call c_f_pointer(handle, self)")

@@ -1,9 +1,11 @@
 """Fortran as text: its reserved names, continued lines and declarations."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from weatherproof.kernels.printing import Lines, Namer
+from weatherproof.schemas.graph import AXES
 from weatherproof.schemas.precision import Precision
 
 _NAMES_A_STATEMENT = 64
@@ -41,6 +43,10 @@ def in_precision(code: str, precision: Precision) -> str:
     return code if precision == "float64" else _KIND.sub(narrowed, code)
 
 
+def cell_counts(axes: Iterable[int]) -> list[str]:
+    return [f"n{AXES[axis]}" for axis in axes]
+
+
 class Names(Namer):
     RESERVED = _RESERVED
 
@@ -55,6 +61,19 @@ class Text(Lines):
         listed = list(names)
         for at in range(0, len(listed), _NAMES_A_STATEMENT):
             self.line(f"{kind} :: {', '.join(listed[at : at + _NAMES_A_STATEMENT])}")
+
+    @contextmanager
+    def subroutine(self, name: str, args: str, *, threaded: bool = False) -> Iterator[None]:
+        """One that several threads may be in is recursive, so that no variable of it is static."""
+        head = f"{'recursive ' * threaded}subroutine {name}({args})"
+        with self.block(head, f"end subroutine {name}"):
+            yield
+        self.blank()
+
+    def aliases(self, names: Iterable[str]) -> AbstractContextManager[None]:
+        """Within this, these components of ``self`` go by their bare names."""
+        listed = ", ".join(f"{name} => self%{name}" for name in names)
+        return self.block(f"associate ({listed})", "end associate") if listed else nullcontext()
 
     def calls(self, routine: str) -> bool:
         """Whether the code so far does; a comment that names it does not count."""

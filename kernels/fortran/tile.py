@@ -17,7 +17,6 @@ from weatherproof.kernels.lowering.plan import (
     Pass,
     Read,
     Statement,
-    parts,
 )
 from weatherproof.kernels.lowering.terms import Store, axes_of
 from weatherproof.kernels.printing import INDEX, offset
@@ -34,10 +33,7 @@ class TilePrinter:
             s.target: s.reduction for s in statements if s.reduction and isinstance(s.target, Store)
         }
         self.written = [store for store in nest.made() if store not in self.totals]
-        sources = (p.source for s in statements for p in parts(s.value) if isinstance(p, Read))
-        self.read = [
-            s for s in dict.fromkeys(sources) if isinstance(s, Store) and s not in self.written
-        ]
+        self.read = [store for store in dict.fromkeys(nest.read()) if store not in self.written]
         self.origins = {axis: f"{INDEX[axis]}0" for axis, size in nest.tile.items() if size}
         self.inner = next(iter(nest.tile), 0)
         self.looped = [axis for axis in nest.tile if axis != nest.rolling]

@@ -26,8 +26,7 @@ from weatherproof.kernels.lowering.plan import (
     parts,
     walk,
 )
-from weatherproof.kernels.lowering.reusing import LIBRARY_CALLS
-from weatherproof.kernels.lowering.terms import HERE, Store
+from weatherproof.kernels.lowering.terms import HERE, LIBRARY_CALLS, Store
 from weatherproof.schemas.targets import Target
 
 _BUFFER_VALUES = 1 << 11

@@ -20,6 +20,8 @@ from weatherproof.kernels.lowering.terms import (
     Term,
     Use,
     beneath,
+    loaded,
+    pins,
     widest,
 )
 from weatherproof.schemas.graph import AXES
@@ -83,7 +85,7 @@ def _check_can_grow(call: Invocation, growth: Rim) -> None:
 def _readings(roots: Sequence[Store], invocations: Sequence[Invocation]) -> Iterator[Reading]:
     """All that is computed on the way to the roots, but for the routines' own arguments."""
     values = [value for call in invocations for value in call.values]
-    seen, pending = set[object](), [*roots, *_loaded(values)]
+    seen, pending = set[object](), [*roots, *loaded(values)]
     while pending:
         store = pending.pop()
         if (made := store.producer) in seen:
@@ -93,7 +95,7 @@ def _readings(roots: Sequence[Store], invocations: Sequence[Invocation]) -> Iter
         match made:
             case Assignment():
                 found = [(made.value, made.over, _unpinned(store))]
-                pending += _loaded([wall.value for wall in store.walls if wall.value])
+                pending += loaded([wall.value for wall in store.walls if wall.value])
             case Level():
                 pending.append(made.source)
             case Recurrence():
@@ -102,19 +104,15 @@ def _readings(roots: Sequence[Store], invocations: Sequence[Invocation]) -> Iter
                 pairs = zip(made.starts, made.carried, strict=True)
                 found = [(start, carried.place, NO_RIM) for start, carried in pairs]
                 pending += made.following
-        pending += _loaded([value for value, _, _ in found])
+        pending += loaded([value for value, _, _ in found])
         yield from found
-
-
-def _loaded(values: Sequence[Use]) -> list[Store]:
-    return [term.store for term in beneath(values) if term.store is not None]
 
 
 def _unpinned(store: Store) -> Rim:
     """What is computed for a face that a wall then sets is never used."""
     ends = [[0, 0] for _ in range(3)]
     for wall in store.walls:
-        if store.place[wall.axis] == "f" and wall.rule in ("odd", "fixed"):
+        if pins(store.place, [wall]):
             ends[wall.axis][wall.high] = -1
     return tuple((low, high) for low, high in ends)
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import partial, reduce
 from itertools import product
 
-from weatherproof.kernels.lowering.inline import Flat
+from weatherproof.kernels.lowering.plan import Flat
 from weatherproof.kernels.lowering.terms import NO_RIM, Assignment, Store, Use, points_of
 from weatherproof.schemas.graph import SCALAR
 

@@ -1,24 +1,24 @@
 """Infer the halo from what the nests read, and drop every fill that nothing needs."""
 
-from weatherproof.kernels.lowering.inline import Flat, pins
 from weatherproof.kernels.lowering.opaque import Invocation
 from weatherproof.kernels.lowering.plan import (
     Action,
     Fill,
+    Flat,
     Nest,
     Pick,
     Plan,
     Repeat,
     walk,
 )
-from weatherproof.kernels.lowering.terms import Level, Store
+from weatherproof.kernels.lowering.terms import Level, Store, pins
 from weatherproof.schemas.graph import AXES, Program
 
 
 def fit_halos(program: Program, flat: Flat, actions: list[Action]) -> Plan:
     halo = [0, 0, 0]
     read_outside: set[Store] = set()
-    stores = [*flat.clock, *flat.scalars, *flat.constants, *flat.arguments, *flat.results]
+    stores = [*flat.inputs, *flat.results]
     undo = _wall_faces(flat.arguments) if program.stepping and flat.guards else []
     actions = [*undo, *actions]
     for action in walk(actions):

@@ -6,9 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
-from weatherproof.kernels.lowering.inline import Flat
 from weatherproof.kernels.lowering.opaque import Invocation
-from weatherproof.kernels.lowering.terms import HERE, Level, Offset, Recurrence, Store, Term
+from weatherproof.kernels.lowering.terms import HERE, Level, Offset, Recurrence, Store, Term, Terms
 from weatherproof.schemas.graph import SCALAR, Program
 
 if TYPE_CHECKING:
@@ -130,9 +129,11 @@ class Nest:
     def statements(self) -> list[Statement]:
         return [*self.invariants, *(s for one in self.passes for s in one.statements)]
 
+    def reads(self) -> list[Read]:
+        return [p for s in self.statements() for p in parts(s.value) if isinstance(p, Read)]
+
     def read(self) -> list[Store]:
-        reads = (p for s in self.statements() for p in parts(s.value) if isinstance(p, Read))
-        return [read.source for read in reads if isinstance(read.source, Store)]
+        return [read.source for read in self.reads() if isinstance(read.source, Store)]
 
     def made(self) -> list[Store]:
         return [*dict.fromkeys(s.target for s in self.statements() if isinstance(s.target, Store))]
@@ -193,6 +194,28 @@ class Several:
     def one_step(self) -> bool:
         """Whether steps go singly, but the nests of each share a sweep."""
         return self.at_most == 1 and bool(self.nests)
+
+
+@dataclass
+class Flat:
+    """A program with its calls inlined: the stores that come in, and those that must be made."""
+
+    clock: list[Store]
+    scalars: list[Store]
+    constants: list[Store]
+    arguments: list[Store]
+    terms: Terms
+    results: list[Store] = field(default_factory=list)
+    """After the program's results comes the step taken, if it is adaptive."""
+    guards: list[tuple[int, Store]] = field(default_factory=list)
+    """A status, and a scalar that is above zero when it applies. The first that does is given."""
+    statuses: tuple[str, ...] = ()
+    """What each status means, from 1."""
+    inlined: set[int] = field(default_factory=set)
+
+    @property
+    def inputs(self) -> list[Store]:
+        return [*self.clock, *self.scalars, *self.constants, *self.arguments]
 
 
 @dataclass

@@ -10,13 +10,18 @@ from dataclasses import dataclass, field
 
 from weatherproof.kernels.lowering.nest import Write, plan_nest
 from weatherproof.kernels.lowering.opaque import Invocation
-from weatherproof.kernels.lowering.plan import Action, Nest, Pick, Read, Repeat, parts, walk
+from weatherproof.kernels.lowering.plan import Action, Nest, Pick, Repeat, walk
 from weatherproof.kernels.lowering.regions import may_be_free
-from weatherproof.kernels.lowering.terms import Assignment, Offset, Store, Term, Use, beneath
-from weatherproof.schemas.graph import TRANSCENDENTALS
+from weatherproof.kernels.lowering.terms import (
+    LIBRARY_CALLS,
+    Assignment,
+    Offset,
+    Store,
+    Term,
+    Use,
+    beneath,
+)
 from weatherproof.schemas.targets import Lowering
-
-LIBRARY_CALLS = frozenset({*TRANSCENDENTALS, "pow", "atan2"})
 
 Loops = tuple[Repeat, ...]
 
@@ -141,8 +146,7 @@ class _Reuse:
     def drop_unread(self, actions: Sequence[Action]) -> bool:
         """A term that was kept for a later nest may now be beneath one that is kept too."""
         nests = (action for action in walk(actions) if isinstance(action, Nest))
-        values = (part for nest in nests for s in nest.statements() for part in parts(s.value))
-        read = {part.source for part in values if isinstance(part, Read)}
+        read = {store for nest in nests for store in nest.read()}
         dropped = False
         for site in self.sites.values():
             writes = [w for w in site.writes if w.store.producer or w.store in read]

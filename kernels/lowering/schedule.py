@@ -1,13 +1,11 @@
 """Order the work: fuse into one nest all that can be computed without waiting for a store."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 
 from weatherproof.kernels.lowering.guards import gather_guards
-from weatherproof.kernels.lowering.inline import Flat, pins
 from weatherproof.kernels.lowering.nest import Write, plan_nest, plan_rim
 from weatherproof.kernels.lowering.opaque import Invocation
-from weatherproof.kernels.lowering.plan import Action, Fill, Pick, Repeat
+from weatherproof.kernels.lowering.plan import Action, Fill, Flat, Pick, Repeat
 from weatherproof.kernels.lowering.regions import may_be_free
 from weatherproof.kernels.lowering.terms import (
     NO_RIM,
@@ -22,6 +20,8 @@ from weatherproof.kernels.lowering.terms import (
     Use,
     axes_of,
     beneath,
+    loaded,
+    pins,
     points_of,
 )
 from weatherproof.schemas.graph import SCALAR
@@ -32,7 +32,7 @@ Slot = tuple[int, str]
 
 
 def schedule(flat: Flat, topology: str, options: Lowering) -> list[Action]:
-    inputs = [*flat.clock, *flat.scalars, *flat.constants, *flat.arguments]
+    inputs = flat.inputs
     scheduler = _Scheduler(topology, options)
     if options.fuse_below:
         guards = [store for _, store in flat.guards]
@@ -41,23 +41,19 @@ def schedule(flat: Flat, topology: str, options: Lowering) -> list[Action]:
     return [Fill(inputs), *scheduler.produce(flat.results, guards, set(inputs))]
 
 
-def _reads(uses: Sequence[Use]) -> list[Store]:
-    return [term.store for term in beneath(uses) if term.store is not None]
-
-
 def _needs(store: Store) -> list[Store]:
     """The stores that must be complete before this one can be made."""
     producer = store.producer
     match producer:
         case Assignment():
-            return _reads([producer.value, *(w.value for w in store.walls if w.value)])
+            return loaded([producer.value, *(w.value for w in store.walls if w.value)])
         case Level():
             return [producer.source]
         case Recurrence():
-            used = _reads([value for _, value in producer.outputs])
+            used = loaded([value for _, value in producer.outputs])
             return [other for other in used if other.producer is not producer]
         case Iteration():
-            return _reads(producer.starts)  # the body makes whatever else it lacks
+            return loaded(producer.starts)  # the body makes whatever else it lacks
         case Invocation():
             return producer.sources
     return []

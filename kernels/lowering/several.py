@@ -17,8 +17,8 @@ from weatherproof.kernels.lowering.plan import (
     parts,
     walk,
 )
-from weatherproof.kernels.lowering.terms import COSTS, Store, axes_of
-from weatherproof.schemas.graph import SCALAR, TRANSCENDENTALS
+from weatherproof.kernels.lowering.terms import COSTS, LIBRARY_CALLS, Store, axes_of
+from weatherproof.schemas.graph import SCALAR
 from weatherproof.schemas.targets import Target
 
 _TRAFFIC = 15
@@ -27,7 +27,6 @@ _MINOR = 3
 """On a plane, a step's traffic is worth saving unless arithmetic takes so many times as long."""
 _STAGES = 24
 """With this many to a sweep, the wait for memory is a small part of it."""
-_CALLS = {*TRANSCENDENTALS, "pow", "atan2"}
 _LANES = 4
 """Without vector maths, a call does one point in the time that it would do this many."""
 NEAR = 4
@@ -103,7 +102,7 @@ def _arithmetic(nest: Nest, *, vector_maths: bool) -> int:
     values = (s.value for one in nest.passes if one.switch is None for s in one.statements)
     operators = (p.operator for value in values for p in parts(value) if isinstance(p, Operation))
     lanes = 1 if vector_maths else _LANES
-    return sum(COSTS.get(name, 1) * (lanes if name in _CALLS else 1) for name in operators)
+    return sum(COSTS.get(name, 1) * (lanes if name in LIBRARY_CALLS else 1) for name in operators)
 
 
 def _obstacle(plan: Plan) -> str | None:

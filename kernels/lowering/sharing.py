@@ -6,9 +6,8 @@ The kernel's side is planned without a look at the monitors, so it is the same w
 from dataclasses import replace
 
 from weatherproof.kernels.lowering import lower
-from weatherproof.kernels.lowering.inline import pins
-from weatherproof.kernels.lowering.plan import Fill, Nest, Plan, Read, parts, walk
-from weatherproof.kernels.lowering.terms import HERE, Store, axes_of
+from weatherproof.kernels.lowering.plan import Fill, Nest, Plan, walk
+from weatherproof.kernels.lowering.terms import HERE, Store, axes_of, pins
 from weatherproof.schemas.graph import SCALAR, Program
 from weatherproof.schemas.precision import Precision
 from weatherproof.schemas.targets import Lowering
@@ -56,19 +55,15 @@ def lower_monitors(monitors: Program, kernel: Plan, precision: Precision) -> Pla
     return replace(plan, actions=actions, halo=kernel.halo, borrowed=borrowed, blocked=blocked)
 
 
-def _reads(nest: Nest) -> list[Read]:
-    return [p for s in nest.statements() for p in parts(s.value) if isinstance(p, Read)]
-
-
 def _only_reduces(plan: Plan, nest: Nest, at_hand: set[Store]) -> bool:
     """Whether it covers the grid, and reduces what each point holds with no help from others."""
     return (
         nest.over != SCALAR
         and axes_of(nest.over) == axes_of(plan.program.topology)
         and nest.recurrence is None
-        and any(read.source in plan.ports.arguments for read in _reads(nest))
+        and any(read.source in plan.ports.arguments for read in nest.reads())
         and all(s.reduction for s in nest.statements() if isinstance(s.target, Store))
-        and all(read.source in at_hand and read.offset == HERE for read in _reads(nest))
+        and all(read.source in at_hand and read.offset == HERE for read in nest.reads())
     )
 
 
@@ -81,4 +76,4 @@ def are_fused(monitors: Plan, kernel: Plan) -> bool:
     unknown = set(state) - {state[number] for number in _finished(kernel, shown)}
     if kernel.program.stepping == "adaptive":
         unknown |= {time, dt}
-    return not any(read.source in unknown for read in _reads(monitors.blocked))
+    return not any(read.source in unknown for read in monitors.blocked.reads())

@@ -23,6 +23,7 @@ Rim = tuple[tuple[int, int], ...]
 NO_RIM: Rim = ((0, 0),) * 3
 
 _LOGICAL = (*COMPARISONS, "and", "or", "not", "finite", "at_start")
+LIBRARY_CALLS = frozenset({*TRANSCENDENTALS, "pow", "atan2"})
 COSTS = {"div": 6, "sqrt": 8, "pow": 40, "atan2": 40, **dict.fromkeys(TRANSCENDENTALS, 20)}
 _DEAREST = 1000
 
@@ -175,6 +176,11 @@ class Terms:
         return Use(term, origin)
 
 
+def pins(place: str, walls: Sequence[Wall]) -> bool:
+    """Whether the walls set points of the field itself."""
+    return any(place[wall.axis] == "f" and wall.rule in ("odd", "fixed") for wall in walls)
+
+
 def axes_of(place: str) -> list[int]:
     return [axis for axis in range(3) if place[axis] != "-"]
 
@@ -209,3 +215,8 @@ def beneath(uses: Sequence[Use], *, leaves: Iterable[Term] = ()) -> list[Term]:
             if term not in stop:
                 pending += [arg.term for arg in term.args]
     return sorted(found, key=lambda term: term.serial)
+
+
+def loaded(uses: Sequence[Use]) -> list[Store]:
+    """The stores that the uses are computed from."""
+    return [term.store for term in beneath(uses) if term.store is not None]
