@@ -51,13 +51,17 @@ _NARROW = {
 }
 _REAL = re.compile(
     r"""//.*|"[^"\n]*"|double\*\s+time,\s+double\*\s+dt,\s+double\s+until"""  # passed over
-    r"|(?P<type>\b(?:double|Field)\b|Resident<Scalars, Fields>)"
+    r"|(?P<type>\bdouble\b|\bField(?=\s)|Resident<Scalars, Fields>)"
     r"|(?P<literal>(?<![\w.])\d+(?:\.\d+(?:e[+-]?\d+)?|e[+-]?\d+)\b)"
 )
 
 
 def in_precision(code: str, precision: Precision) -> str:
-    """Generated code is written for ``double``. In float32, all but the clock becomes ``float``."""
+    """Generated code is written for ``double``. In float32, all but the clock becomes ``float``.
+
+    ``Names`` gives out neither ``double`` nor ``Field``. A routine may be called the second, but
+    then a bracket follows it.
+    """
 
     def narrowed(found: re.Match[str]) -> str:
         return _NARROW.get(found[0], f"{found[0]}f") if found.lastgroup else found[0]

@@ -32,7 +32,8 @@ _KIND = re.compile(
 def in_precision(code: str, precision: Precision) -> str:
     """Generated code calls its real kind ``dp``. In float32 that becomes ``sp``, a ``c_float``.
 
-    What must be a double all the same is written as ``c_double``.
+    What must be a double all the same is written as ``c_double``. Strings and comments are left
+    as they are, and no name of a spec's or a binding's is let into the code as ``dp`` or ``sp``.
     """
 
     def narrowed(found: re.Match[str]) -> str:

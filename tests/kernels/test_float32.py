@@ -18,8 +18,9 @@ from tests.kernels.rig import (
     interpret,
     profile,
 )
+from tests.kernels.small_specs import problem, with_guard_text
 from weatherproof import Kernel, WeatherproofError
-from weatherproof.kernels.backend import Toolbox
+from weatherproof.kernels.backend import Toolbox, backend_for
 from weatherproof.kernels.cases import prepare
 from weatherproof.kernels.fortran import backend
 from weatherproof.kernels.fortran.loading import FortranKernel
@@ -137,9 +138,31 @@ def test_a_number_that_float32_cannot_hold_is_refused_where_it_stands(old, new, 
     prepare(scheme, scheme.cases[0])
     with pytest.raises(WeatherproofError) as caught:
         prepare(narrowed(scheme, "float32"), scheme.cases[0])
-    problem = caught.value.problem
-    assert problem.reason == "outside_float32" and said in problem.message
-    assert new in problem.location.text
+    found = caught.value.problem
+    assert found.reason == "outside_float32" and said in found.message
+    assert new in found.location.text
+
+
+@pytest.mark.parametrize(
+    ("target", "file"), [("fortran_cpu", "kernel.f90"), ("cpp_gpu", "kernel.cuh")]
+)
+def test_a_specs_own_words_are_not_narrowed(target, file, tmp_path):
+    words = 'it\'s "dp" 1.0_dp double Field 2.5'
+    names = ("dp", "sp", "x1_dp", "double", "float", "Field", "e1e5")
+    declarations = [f'{name}: Real["1"] = 1' for name in names]
+    scheme = single(
+        tmp_path, problem(["require(q0 < 2)"], " + ".join(["q0", *names]), declarations)
+    )
+    program = with_guard_text(scheme.kernel.program, words)
+    scalars = []
+    for chosen in (profile(target), profile(target, precision="float32")):
+        code = backend_for(chosen).generate(program, None, chosen)[file].decode()
+        assert words in code
+        scalars.append(
+            re.findall(r"(?m)^ +(?:real\(.p\) ::|double|float) (\w+)[^,(\n]*\[1\]$", code)
+        )
+    assert scalars[0] == scalars[1] and len(set(scalars[0])) == len(names)
+    assert not {"dp", "sp"} & {*scalars[0]} or target == "cpp_gpu"
 
 
 def test_the_tail_of_a_field_may_round_to_zero(tmp_path):
