@@ -129,10 +129,19 @@ def error_flag(prepared: Prepared, result: JobResult) -> Finding | None:
     own = next((f for f in panel.failures if f.details["quantity"] == _OWN_STATUS), None)
     if own is None and (panel.failures or flag is None or result.ending == "cancelled"):
         return None
-    message = flag or "a routine reported an error"
-    fault = _fault("error-flag", message, "the routine refused an input that the spec allows")
+    fault = _fault("error-flag", *_refusal_in_words(flag or "a routine reported an error"))
     clock = {key: own.details[key] for key in ("step", "time")} if own else {}
     return fault.model_copy(update={"details": fault.details | clock})
+
+
+def _refusal_in_words(flag: str) -> tuple[str, str]:
+    """A message and a hint. It may be a checked adapter that refused, and not the routine."""
+    from weatherproof.kernels.external.varying import WRONG_COLUMN
+
+    if WRONG_COLUMN not in flag:
+        return flag, "the routine refused an input that the spec allows"
+    hint = "look for a wrong column index: the spec's columns are alike in this, a model's are not"
+    return re.sub(r" reported error -1", "", flag, count=1), hint
 
 
 def _cause(last: CommandRecord, files: OwnFiles, limit: int) -> Finding:

@@ -9,8 +9,9 @@ from weatherproof.kernels.external.layouts import Grid
 from weatherproof.kernels.external.matching import Matched, Matcher
 from weatherproof.kernels.external.passing import Passed
 from weatherproof.kernels.external.spelling import Names, Spelling, Text
+from weatherproof.kernels.external.varying import PARITY, Varying
 from weatherproof.kernels.fortran import text as fortran
-from weatherproof.kernels.fortran.routines import head, print_arguments
+from weatherproof.kernels.fortran.routines import print_arguments
 from weatherproof.kernels.printing import Namer
 from weatherproof.kernels.routines import Signature
 from weatherproof.schemas import binding as stated
@@ -32,7 +33,12 @@ end function weatherproof_levels"""
 
 
 class Adapter:
-    def __init__(self, matcher: Matcher, signatures: Sequence[Signature]) -> None:
+    """A ``checked`` one also looks for a wrong column index, where a binding could hide one."""
+
+    def __init__(
+        self, matcher: Matcher, signatures: Sequence[Signature], *, checked: bool = False
+    ) -> None:
+        self._checked = checked
         self._matcher, self._binding, self._signatures = matcher, matcher.binding, signatures
         self.spelling = Spelling(matcher.binding, signatures)
         self.externals: dict[str, Matched] = {}
@@ -43,7 +49,8 @@ class Adapter:
             self._function(body, signature)
         for name, key in (("weatherproof_start", "init"), (FINALISE, "finalise")):
             if (call := getattr(binding, key)) is not None:
-                self._once(body, name, self._matcher.call(call, (key,), None))
+                calls = [self._matcher.call(call, (key,), None)]
+                self._subroutine(body, name, calls, Names(self.spelling.names))
         if body.calls("weatherproof_levels"):
             body.line(*_LEVELS.replace("\n\n", "\n").split("\n"))
 
@@ -62,6 +69,8 @@ class Adapter:
             if binding.init:
                 text.blank()
                 text.line("logical :: started = .false.")
+            if PARITY in str(body):
+                text.line(f"integer :: {PARITY} = -1")
         text.blank()
         with text.block("contains", f"end module {module}"):
             text.blank()
@@ -76,6 +85,7 @@ class Adapter:
                 ("functions",), f"`{signature.name}` is not bound, as its fellows are"
             )
         function, keys = binding.functions[key], ("functions", key)
+        once = self.spelling.names.of((signature.name, "once"), f"{signature.name}_once")
         names = Names(self.spelling.names)
         grid = Grid(signature, names, wants_levels=_wants_levels(binding, function))
         listed = [
@@ -85,7 +95,11 @@ class Adapter:
         ]
         calls = [self._matcher.call(call, at, grid) for call, at in listed if call]
         self._check_outputs(signature, calls, keys)
-        self._subroutine(text, head(signature), signature.name, calls, names, grid)
+        if self._checked and (varying := Varying(grid, calls)).repeated:
+            self._subroutine(text, once, calls, names, grid, varying)
+            varying.print(text, names, once)
+        else:
+            self._subroutine(text, signature.name, calls, names, grid)
 
     def _check_outputs(self, signature: Signature, calls: Sequence[Matched], keys: Keys) -> None:
         taken = [one for call in calls for one in _all_of(call) if one.output]
@@ -99,29 +113,19 @@ class Adapter:
                 message = f"`{output.name}` already comes from `{givers[0].name}`"
                 raise self._binding.error((*givers[1].keys, "out"), message)
 
-    def _once(self, text: Text, name: str, call: Matched) -> None:
-        self._subroutine(
-            text,
-            f"subroutine {name}(status, message)",
-            name,
-            [call],
-            Names(self.spelling.names),
-            None,
-        )
-
     def _subroutine(
         self,
         text: Text,
-        heading: str,
         name: str,
         calls: Sequence[Matched],
         names: Namer,
-        grid: Grid | None,
+        grid: Grid | None = None,
+        varying: Varying | None = None,
     ) -> None:
         local = {
             id(one): names.of(id(one), f"own_{one.name}") for call in calls for one in _all_of(call)
         }
-        declared, body, turn = Text(2), Text(2), names.of("turn", "turn")
+        declared, body, turn = Text(2), Text(2), names.of(object(), "turn")
         for call in calls:
             if call.module is None:
                 self.externals[call.name] = call
@@ -131,6 +135,8 @@ class Adapter:
                 sort = self.spelling.type(one) + ", allocatable" * bool(rank)
                 self.spelling.traced(declared, f"{sort} :: {local[id(one)]}{shape}", one.keys)
                 give(self.spelling, body, one, local[id(one)])
+                if varying:
+                    varying.vary(body, one, local[id(one)])
             body.blank()
             with ExitStack() as stack:
                 if call.each and grid:
@@ -143,13 +149,14 @@ class Adapter:
             for one in _all_of(call):
                 take(self.spelling, body, one, local[id(one)])
 
-        with text.block(heading, f"end subroutine {name}"):
+        arguments = [one.name for one in grid.declared.arguments] if grid else []
+        with text.subroutine(name, ", ".join([*arguments, "status", "message"])):
             if grid is None:
                 text.line(
                     "integer, intent(out) :: status", "character(len=*), intent(inout) :: message"
                 )
             else:
-                print_arguments(text, grid.signature)
+                print_arguments(text, grid.declared)
             text.include(declared)
             if grid is not None:
                 integers = [*grid.counts, *map(grid.index, grid.axes)]
@@ -165,7 +172,6 @@ class Adapter:
                 text.line(*(f"{count} = {value}" for count, value in grid.counts.items()))
             text.blank()
             text.include(body)
-        text.blank()
 
 
 def _all_of(call: Matched) -> list[Passed]:

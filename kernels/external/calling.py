@@ -17,7 +17,7 @@ def print_call(
         _call(spelling, text, routine, call, local, turn)
         return
     with text.block("block", "end block"):  # so that it may have a name of the spec's
-        _declare_external(spelling, text, call)
+        _declare_external(spelling, text, call, local)
         _call(spelling, text, call.name, call, local, turn)
 
 
@@ -33,26 +33,27 @@ def _call(
     for one in call.passed:
         # In capitals, the user's `dp` is not taken for our kind.
         keyword = "DP" if one.name == "dp" else one.name
+        keyword = keyword if call.module else local[id(one)]
         ending = ")" if one is call.passed[-1] else ", &"
         note = f"{BINDING}:{spelling.binding.key(*one.keys).line}"
         text.verbatim(f"    {keyword}={actual(one)}{ending}  ! {note}")
 
 
-def _declare_external(spelling: Spelling, text: Text, call: Matched) -> None:
-    """Declare a procedure that is in no module, with the arguments of its own heading."""
+def _declare_external(spelling: Spelling, text: Text, call: Matched, local: dict[int, str]) -> None:
+    """Declare a procedure that is in no module. Its arguments' own names might hide a kind."""
     procedure, keys = call.procedure, (*call.keys, "routine")
     assert procedure is not None
     if (
-        call.name == "dp"
+        call.name in ("dp", "sp")
         or procedure.is_bound_to_c
         or (procedure.is_settled and len(call.passed) < len(procedure.dummies))
     ):
         message = (
             f"`{call.name}` is in no module; so it must be given every argument, and cannot be "
-            "`bind(c)`, or be called `dp`"
+            "`bind(c)`, or be called `dp` or `sp`"
         )
         raise spelling.binding.error(keys, message, "add a module that calls it, and bind that")
-    dummies = ["DP" if one.name == "dp" else one.name for one in call.passed]
+    dummies = [local[id(one)] for one in call.passed]
     with (
         text.block("interface", "end interface"),
         text.block(f"subroutine {call.name}({', '.join(dummies)})", f"end subroutine {call.name}"),

@@ -1,10 +1,12 @@
 """Print how one argument is copied and converted, on its way to a routine and back."""
 
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 
 from weatherproof.kernels.external.layouts import Layout
 from weatherproof.kernels.external.passing import Passed
 from weatherproof.kernels.external.spelling import Spelling, Text
+from weatherproof.kernels.fortran.expression import real
 
 
 def _as_given(spelling: Spelling, one: Passed) -> str:
@@ -12,7 +14,7 @@ def _as_given(spelling: Spelling, one: Passed) -> str:
     assert one.layout is not None and one.input is not None
     value = one.layout.grid.element(one.input)
     if one.zero:
-        value = f"({value} - {_real(one.zero)})"
+        value = f"({value} - {real(one.zero)})"
     value = _scaled(value, one.scale, inverse=True)
     if one.type == "logical":
         return f"{value} > 0.5_dp"
@@ -30,18 +32,10 @@ def give(spelling: Spelling, text: Text, one: Passed, name: str) -> None:
     if layout and layout.dimensions:
         spelling.traced(text, f"allocate({name}({', '.join(layout.bounds())}))", one.keys)
     if layout and one.input:
-        _at_each_point(
-            text,
-            layout,
-            f"{name}{layout.subscripts()} = {_as_given(spelling, one)}",
-            with_halo=True,
-        )
+        with each_point(text, layout, with_halo=True):
+            text.line(f"{name}{layout.subscripts()} = {_as_given(spelling, one)}")
     elif said.text:
-        # In pieces, since a line may be broken anywhere but inside a string.
-        for at in range(0, len(said.text), 24):
-            piece = said.text[at : at + 24].replace('"', '""')
-            text.line(f"{name}({at + 1}:{'' if at + 24 >= len(said.text) else at + 24}) = &")
-            text.verbatim(f'    "{piece}"')
+        text.assign(name, said.text)
     elif said.size is None:
         spelling.traced(text, f"{name} = {_start(spelling, one)}", one.keys)
 
@@ -53,7 +47,7 @@ def _start(spelling: Spelling, one: Passed) -> str:
         kind = spelling.kind(one)
         if value is None:
             return f"ieee_value(0.0{f'_{kind}' * bool(kind)}, ieee_quiet_nan)"
-        return f"real({', '.join(filter(None, (_real(value, 'real64'), kind)))})"
+        return f"real({', '.join(filter(None, (real(float(value), 'real64'), kind)))})"
     if one.type == "logical":
         return ".true." if value else ".false."
     if one.type == "integer":
@@ -66,16 +60,12 @@ def take(spelling: Spelling, text: Text, one: Passed, name: str) -> None:
         return
     held, grid = name + one.layout.subscripts(), one.layout.grid
     value = f"merge(1.0_dp, 0.0_dp, {held})" if one.type == "logical" else f"real({held}, dp)"
-    value = _scaled(value, one.scale, inverse=False) + f" + {_real(one.zero)}" * bool(one.zero)
+    value = _scaled(value, one.scale, inverse=False) + f" + {real(one.zero)}" * bool(one.zero)
     if one.input and one.type == "real" and (abs(one.scale) != 1 or one.zero):
         text.comment("A value that the routine left alone is not rounded by our conversions.")
         value = f"merge({grid.element(one.input)}, {value}, {held} == {_as_given(spelling, one)})"
-    _at_each_point(text, one.layout, f"{grid.element(one.output)} = {value}", with_halo=False)
-
-
-def _real(value: float, kind: str = "dp") -> str:
-    digits, _, power = repr(float(value)).partition("e")
-    return f"{digits}{'.0' * ('.' not in digits)}{f'e{int(power)}' if power else ''}_{kind}"
+    with each_point(text, one.layout, with_halo=False):
+        text.line(f"{grid.element(one.output)} = {value}")
 
 
 def _scaled(value: str, scale: float, *, inverse: bool) -> str:
@@ -83,11 +73,14 @@ def _scaled(value: str, scale: float, *, inverse: bool) -> str:
     size = abs(scale)
     if size < 1 and 1 / round(1 / size) == size:
         size, inverse = round(1 / size), not inverse
-    return "-" * (scale < 0) + value + f" {'/' if inverse else '*'} {_real(size)}" * (size != 1)
+    return (
+        "-" * (scale < 0) + value + f" {'/' if inverse else '*'} {real(float(size))}" * (size != 1)
+    )
 
 
-def _at_each_point(text: Text, layout: Layout, statement: str, *, with_halo: bool) -> None:
+@contextmanager
+def each_point(text: Text, layout: Layout, *, with_halo: bool) -> Iterator[None]:
     with ExitStack() as stack:
         for loop in layout.loops(with_halo=with_halo):
             stack.enter_context(text.block(loop, "end do"))
-        text.line(statement)
+        yield

@@ -24,7 +24,9 @@ from weatherproof.schemas.targets import Target
 
 _EMULATION = "emulator/emulation.h"
 _NOT_CODE = re.compile(r"""(?s)//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'""")
-_DEFINED = re.compile(r"\bint\s+(?:\w+::)?(\w+)\s*\(([^(){};]*)\)\s*\{")
+_DEFINED = re.compile(
+    r"\b(?:int|auto)\s+(?:\w+::)?(\w+)\s*\(([^{};]*)\)\s*(?:(?:noexcept|->\s*int|try)\s*)*\{"
+)
 _INCLUDED = re.compile(r"""(?m)^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)""")
 _LAUNCH = re.compile(r"(?<![\w:])([\w:]+(?:\s*<[^<>;]*>)?)\s*(<<<)[^;]*?(>>>)(?=\s*\()")
 NOT_EMULATED = re.compile(r"\b(__shared__|__sync\w+|__shfl\w*|__ballot\w*|cooperative_groups)\b")

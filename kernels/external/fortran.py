@@ -29,6 +29,10 @@ from weatherproof.schemas.jobs import Compiler, Job, JobResult
 from weatherproof.schemas.targets import Target
 
 _ADAPTER = "_adapter.f90"
+_CHECKED = ".checked"
+"""After an adapter's name: what a checked build takes in its place. No release compiles it."""
+_AS_CHECKED = "checked."
+"""Before its name in that build, since a compiler goes by the suffix."""
 _SHOWN_RULES = 5
 _SANITIZER = "sanitizer.flags"
 # Many sites lack the sanitizer's library, so it is used only if a trial program runs with it.
@@ -61,7 +65,8 @@ class FortranBackend(ExternalBackend):
     def __init__(self, target: Target, supplies: Sequence[Supply]) -> None:
         super().__init__(target, supplies)
         self._parts = {supply: Part(supply, target) for supply in supplies}
-        self._built: Files = {}
+        self._built: dict[str, bytes] = {}
+        """The files that have been sent to be built, to trace what a compiler says of them."""
 
     def offered(self, supply: Supply) -> set[str]:
         return self._parts[supply].offered
@@ -80,6 +85,8 @@ class FortranBackend(ExternalBackend):
                     folders += [(supply.prefix + one).rstrip("/") for one in unit.reader.folders]
             if adapter is not None and part.binding is not None:
                 adapters[supply.spec_id + _ADAPTER] = adapter.encode()
+                if (checked := part.checked_adapter(served)) != adapter:
+                    files[supply.spec_id + _ADAPTER + _CHECKED] = checked.encode()
                 endings += [(part.module, FINALISE)] * bool(part.binding.value.finalise)
         manifest = OwnFiles(
             compile=(*units, *adapters),
@@ -151,7 +158,6 @@ class FortranBackend(ExternalBackend):
         return shlex.join((compiler.family, compiler.version, *flags))
 
     def build(self, source: Files, tools: Toolbox) -> Job:
-        self._built = source
         manifest, compiler = OwnFiles.model_validate_json(source[MANIFEST]), ours.compiler_of(tools)
         family, job = FAMILIES[compiler.family], ours.build(source, tools)
         sanitized = tools.flags == "checked" and compiler.family == "gfortran"
@@ -161,7 +167,16 @@ class FortranBackend(ExternalBackend):
         commands: list[tuple[str, ...]] = [
             ("sh", "-c", _TRY_SANITIZER, compiler.command)
         ] * sanitized
-        for name, made in zip(manifest.compile, objects, strict=True):
+        own = {
+            name: source[name] for name in source if name in self.paths or name in manifest.compile
+        }
+        units = list(manifest.compile)
+        for at, name in enumerate(units):
+            if tools.flags == "checked" and name not in self.paths and name + _CHECKED in source:
+                units[at] = _AS_CHECKED + name
+                own[units[at]] = source[name + _CHECKED]
+        self._built |= own
+        for name, made in zip(units, objects, strict=True):
             form = [family.free_form] * (name in manifest.free_form)
             form += [family.preprocess] * (name in manifest.preprocess)
             if compiler.family == "gfortran" and name.lower().endswith(".f77"):
@@ -175,9 +190,6 @@ class FortranBackend(ExternalBackend):
             *compiling,
             (*linking, *sanitizer, *objects, *stray, *link_flags(tools.target)),
         ]
-        own = {
-            name: source[name] for name in source if name in self.paths or name in manifest.compile
-        }
         changes = {
             "commands": tuple(commands),
             "files": job.files | own,
@@ -207,7 +219,11 @@ class FortranBackend(ExternalBackend):
                 location=supply.sources.locate("") if len(self.supplies) == 1 else None,
                 hint=f"compare it with `weatherproof interface {supply.spec_id}`",
             )
-        supply_of = {one.spec_id + _ADAPTER: one for one in self.supplies}
+        supply_of = {
+            lead + one.spec_id + _ADAPTER: one
+            for one in self.supplies
+            for lead in ("", _AS_CHECKED)
+        }
         if file not in supply_of:
             return super().blame(file, line, column, words)
         lines = self._built.get(file, b"").decode().split("\n")

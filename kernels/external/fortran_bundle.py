@@ -84,6 +84,7 @@ class Part:
         return names
 
     def assemble(self, kernel: Program, served: Routines) -> tuple[list[Unit], str | None]:
+        """The files to compile, in order; and the adapter."""
         code, binding = self.code, self.binding
         if binding is None:
             names = self._plain_names()
@@ -102,3 +103,8 @@ class Part:
                 where = code.locate(unit.modules[self.module])
                 raise WeatherproofError("source_ambiguous", message, where, hint)
         return units, text
+
+    def checked_adapter(self, served: Routines) -> str:
+        assert self.binding is not None
+        adapter = Adapter(Matcher(self.binding, self.code), served.signatures, checked=True)
+        return adapter.print(self.target.precision)

@@ -1,7 +1,7 @@
 """How the arrays of a routine lie against those of the spec: sizes, order and direction."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from weatherproof.kernels.lowering.terms import NO_RIM, axes_of
 from weatherproof.kernels.printing import INDEX, Namer, offset
@@ -30,6 +30,19 @@ class Grid:
         self.counts: dict[str, str] = {}
         """Those that have been asked for: the variable, and how to find it."""
 
+    def name(self, argument: Argument) -> str:
+        """The spec's, unless the adapter needs that for itself, as it does ``len``."""
+        return self._names.of(argument.name, argument.name)
+
+    @property
+    def declared(self) -> Signature:
+        """With those names. A kernel passes arguments by position."""
+        inputs, outputs = (
+            tuple(replace(one, name=self.name(one)) for one in some)
+            for some in (self.signature.inputs, self.signature.outputs)
+        )
+        return replace(self.signature, inputs=inputs, outputs=outputs)
+
     def place(self, argument: Argument) -> str:
         return "c-c" if self.stacked and axes_of(argument.place) else argument.place
 
@@ -48,13 +61,15 @@ class Grid:
             return f"{self.count(axis)} + 1" if letter == "f" else self.count(axis, "f")
         one = min(some, key=lambda one: sum(one.halo[axis]))
         name = self._names.of((axis, letter), f"n{AXES[axis]}" + "_faces" * (letter == "f"))
-        size = f"size({one.name}, {axes_of(one.place).index(axis) + 1})"
+        size = f"size({self.name(one)}, {axes_of(one.place).index(axis) + 1})"
         self.counts[name] = offset(size, -sum(one.halo[axis]))
         return name
 
     def _stacked(self, axis: int) -> str:
         columns, levels = self._names.of((0, "c"), "nx"), self._names.of((VERTICAL, "c"), "nz")
-        size = next(f"size({one.name})" for one in self.signature.arguments if one.place[0] != "-")
+        size = next(
+            f"size({self.name(one)})" for one in self.signature.arguments if one.place[0] != "-"
+        )
         self.counts |= {levels: f"weatherproof_levels({size})", columns: f"{size} / {levels}"}
         return levels if axis == VERTICAL else columns
 
@@ -67,12 +82,10 @@ class Grid:
 
     def element(self, argument: Argument) -> str:
         """Of one of the spec's arrays, at the point that the loops have reached."""
-        axes = axes_of(argument.place)
+        name, axes = self.name(argument), axes_of(argument.place)
         if self.stacked and axes:
-            return (
-                f"{argument.name}({self.index(0)} + {self.count(0)} * ({self.index(VERTICAL)} - 1))"
-            )
-        return argument.name + f"({', '.join(map(self.index, axes))})" * bool(axes)
+            return f"{name}({self.index(0)} + {self.count(0)} * ({self.index(VERTICAL)} - 1))"
+        return name + f"({', '.join(map(self.index, axes))})" * bool(axes)
 
 
 @dataclass(frozen=True)

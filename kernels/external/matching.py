@@ -49,8 +49,10 @@ class Matcher:
             site.passed(name.lower(), (*keys, "arguments", name), said)
             for name, said in call.arguments.items()
         ]
-        if module is None and known is not None:
-            passed.sort(key=lambda one: list(known).index(one.name))
+        if module is None and procedure:  # it is called by position
+            heading = list(procedure.dummies)
+            if all(one.name in heading for one in passed):
+                passed.sort(key=lambda one: heading.index(one.name))
         returns = function.returns if function else None
         if procedure is not None and procedure.is_function != (returns is not None):
             sort = "function" if procedure.is_function else "subroutine"

@@ -143,6 +143,9 @@ class CallSite:
         if dummy.type is not None and dummy.type not in fitting:
             message = f"`{name}` is declared `{dummy.type}`, and this needs `{fitting[0]}`"
             raise self.binding.error(keys, message)
+        if said.text and dummy.kind.isdecimal() and len(said.text) > int(dummy.kind):
+            message = f"`{name}` holds {dummy.kind} characters, and this has {len(said.text)}"
+            raise self.binding.error((*keys, "text"), message)
         return dummy.type or fitting[0]
 
     def _kind(self, keys: Keys, said: stated.Argument, dummy: Dummy, sort: str) -> Kind | None:

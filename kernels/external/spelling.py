@@ -11,6 +11,9 @@ from weatherproof.schemas.binding import BINDING, Keys, LocatedBinding
 
 ORIGIN = re.compile(rf"! {re.escape(BINDING)}:(\d+)$")
 """Ends each line of an adapter that starts what one line of its binding asked for."""
+_PIECE = 24
+_ANY_LENGTH = 4096
+"""For text whose declared length is a named constant. A routine may be given more than it takes."""
 
 
 class Text(fortran.Text):
@@ -18,11 +21,18 @@ class Text(fortran.Text):
         """A line that is never broken, since it holds a string or ends in a comment."""
         self._lines.append("  " * self._depth + code)
 
+    def assign(self, name: str, words: str) -> None:
+        """In pieces, since a line may be broken anywhere but inside a string."""
+        for at in range(0, len(words), _PIECE):
+            piece, end = words[at : at + _PIECE].replace('"', '""'), at + _PIECE
+            self.line(f"{name}({at + 1}:{end if end < len(words) else ''}) = &")
+            self.verbatim(f'    "{piece}"')
+
 
 class Names(Namer):
     RESERVED = """
         dp sp status message size real int nint merge trim modulo sqrt huge real32 real64 int64
-        c_double c_float ieee_value ieee_quiet_nan started levels points min len
+        c_double c_float ieee_value ieee_quiet_nan started min len abs maxval epsilon
     """
 
 
@@ -30,8 +40,9 @@ class Spelling:
     def __init__(self, binding: LocatedBinding, signatures: Sequence[Signature]) -> None:
         self.binding, self.names = binding, Names()
         for signature in signatures:
-            for name in (signature.name, *(one.name for one in signature.arguments)):
-                self.names.of(name.lower(), name.lower())
+            self.names.of(signature.name, signature.name)
+        for one in (one for signature in signatures for one in signature.arguments):
+            self.names.of(one.name, one.name)
         self.imports: dict[tuple[str, str], tuple[str, Keys]] = {}
         """By module and name: what the adapter calls it, and where the binding asks for it."""
 
@@ -67,8 +78,14 @@ class Spelling:
 
     def type(self, one: Passed) -> str:
         if one.type == "character":
-            length = one.dummy.kind if one.dummy.kind.isdecimal() else None
-            return (
-                f"character(len={length or (512 if one.said.text is None else len(one.said.text))})"
-            )
+            return f"character(len={_length(one)})"
         return one.type + (f"({kind})" if (kind := self.kind(one)) else "")
+
+
+def _length(one: Passed) -> int:
+    declared = one.dummy.kind
+    if declared.isdecimal():
+        return int(declared)
+    if declared and "*" not in declared:
+        return _ANY_LENGTH
+    return 512 if one.said.text is None else len(one.said.text)

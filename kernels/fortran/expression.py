@@ -24,9 +24,9 @@ _INFIX = {
 Leaf = Callable[[Local | Read | AtStart], str]
 
 
-def real(value: float) -> str:
+def real(value: float, kind: str = "dp") -> str:
     mantissa, e, exponent = repr(value).partition("e")
-    return f"{mantissa}{'' if '.' in mantissa else '.0'}{e}{exponent}_dp"
+    return f"{mantissa}{'' if '.' in mantissa else '.0'}{e}{exponent}_{kind}"
 
 
 def expression(value: Expression, leaf: Leaf) -> str:

@@ -17,7 +17,9 @@ from tests.kernels.external.rig import (
     refusal,
     write,
 )
-from tests.kernels.rig import compiled, inputs_of, interpret
+from tests.kernels.rig import compiled, inputs_of, interpret, profile
+from weatherproof.kernels.external.describing import describe
+from weatherproof.kernels.narrowing import narrowed
 from weatherproof.schemas.targets import Libraries
 
 SPEC = """
@@ -174,6 +176,86 @@ def test_the_checked_build_sees_a_stray_index_even_within_a_false_bound(
         pytest.skip("this gfortran has no AddressSanitizer")
     said = own.backend.user_paths(own.attempt(inputs_of(drawn)).stderr)
     assert sign in said and f" {folder}/old/TOTAL.f" in said
+
+
+HEIGHTS = {
+    "binding.yaml": """spec: drawn
+dimensions: [columns, levels]
+functions:
+  slope:
+    routine: slope
+    arguments: {q: q, w: w, rise: {out: rise}}
+""",
+    "slope.f90": """subroutine slope(q, w, rise)
+  real(8) :: q(:, :), w(:, :), rise(:, :)
+  do k = 1, size(rise, 2)
+    do i = 1, size(rise, 1)
+      rise(i, k) = (q(i, k + 1) - q(i, k)) * w(i, k)
+    end do
+  end do
+end
+""",
+}
+
+
+@pytest.mark.parametrize("column", ["i", "1", "min(i + 1, size(w, 1))"])
+def test_the_checked_build_sees_a_wrong_column_of_what_all_columns_share(drawn, tmp_path, column):
+    files = {name: text.replace("w(i,", f"w({column},") for name, text in HEIGHTS.items()}
+    own = Own(drawn, write(tmp_path / "code", files), tmp_path, replace(quick(), flags="checked"))
+    found, status, said = own.run(inputs_of(drawn))
+    if column == "i":
+        assert status == 0
+        agree(found, drawn, inputs_of(drawn))
+    else:
+        assert status != 0 and "`rise` in one column depends on another column's `w`" in said
+
+
+# No name here may hide one that the adapter needs, nor be changed with its kind.
+NAMED = {
+    "binding.yaml": """spec: drawn
+functions:
+  Field:
+    routine: scaled
+    arguments:
+      text: {text: 'real(dp) :: a = 1.0_dp ! "dp"'}
+      sp: {out: result}
+      why: {error: message}
+      dp: len
+      real64: turn
+      n: {size: points}
+""",
+    "scaled.F90": """#ifndef _SCALED_
+subroutine scaled(n, real64, dp, sp, text, why)
+  integer, parameter :: wp = kind(1.0), long = 900
+  real(wp) :: real64, dp(n), sp(n)
+  character(len=long) :: text, why
+  why = ""
+  if (text /= 'real(dp) :: a = 1.0_dp ! "dp"') why = text
+  sp = dp * real64
+end
+#endif
+""",
+}
+
+
+def test_awkward_names_and_text_in_float32_and_arguments_out_of_order(tmp_path):
+    spec = 'def Field(len: Cell["1"], turn: Real["1"]):\n    return len * turn'
+    applied = APPLIED[: APPLIED.index("q:")] + "r0 = apply(Field, random(1), scale)"
+    scheme = narrowed(compiled(tmp_path, spec, applied=applied), "float32")
+    own = Own(scheme, write(tmp_path / "code", NAMED), tmp_path, quick(precision="float32"))
+    found, status, said = own.run(inputs_of(scheme))
+    assert (status, said) == (0, "")
+    agree(found, scheme, inputs_of(scheme), within=0)
+    skeleton = describe(scheme.kernel.program, profile("cpp_gpu", precision="float32")).skeleton
+    assert "int Field(" in skeleton
+
+
+def test_text_that_is_too_long_for_its_argument_is_refused(drawn, tmp_path):
+    files = {name: text.replace("w, rise)", "w, rise, way)") for name, text in HEIGHTS.items()}
+    files["binding.yaml"] = files["binding.yaml"].replace("q: q", "way: {text: upwind}, q: q")
+    files["slope.f90"] = files["slope.f90"].replace("  do k", "  character*2 way\n  do k")
+    problem = refusal(bundle, drawn, write(tmp_path, files))
+    assert problem.message == "`way` holds 2 characters, and this has 6"
 
 
 def edited(tmp_path, old, new, name="binding.yaml"):

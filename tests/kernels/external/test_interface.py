@@ -9,7 +9,16 @@ from typer.testing import CliRunner
 
 import weatherproof
 from tests.kernels.cuda.rig import toolbox
-from tests.kernels.external.rig import DOCS, Own, bundle, from_library, place, refusal, write
+from tests.kernels.external.rig import (
+    DOCS,
+    Own,
+    backend,
+    bundle,
+    from_library,
+    place,
+    refusal,
+    write,
+)
 from tests.kernels.rig import inputs_of, interpret, profile
 from weatherproof.conductor.cli import app
 from weatherproof.conductor.planning.catalog import LIBRARY
@@ -55,6 +64,18 @@ def test_a_misspelt_routine_is_not_quietly_generated(tmp_path, target):
     write(tmp_path, {found.skeleton_name: found.skeleton.replace("convert", "covnert")})
     problem = refusal(bundle, from_library("kessler"), tmp_path, profile(target))
     assert (problem.reason, problem.hint) == ("routine_missing", "did you mean `convert`?")
+
+
+@pytest.mark.parametrize(
+    ("result", "ending"),
+    [("int", ") noexcept {"), ("auto", ") -> int {"), ("int", " __attribute__((unused))) {")],
+)
+def test_a_cuda_routine_is_found_however_its_head_is_written(tmp_path, result, ending):
+    found, scheme = described("kessler", "cpp_gpu"), from_library("kessler")
+    before, after = found.skeleton.split("int convert(")
+    text = f"{before}{result} convert({after.replace(') {', ending, 1)}"
+    own = backend(scheme, write(tmp_path, {found.skeleton_name: text}), profile("cpp_gpu"))
+    assert sorted(own.supplied(scheme.kernel.program)) == ["convert", "fall_speed"]
 
 
 def test_a_skeleton_says_what_every_argument_is():
