@@ -62,8 +62,8 @@ def prototypes(real, quiet):
         ),
         f"{quiet} drawn_import_state(void *handle, int64_t length, const {real} *values);",
         (
-            "int drawn_advance(void *handle, int64_t steps, int64_t *done, double *time, double *dt, "
-            "double until);"
+            "int drawn_advance(void *handle, int64_t steps, int64_t *done, double *time, "
+            "double *dt, double until);"
         ),
         f"{quiet} drawn_export_state(void *handle, int64_t length, {real} *values);",
         f"{quiet} drawn_finalise(void *handle);",
