@@ -72,7 +72,7 @@ def write_copy(spec: SimSpec, findings: Sequence[Finding], home: Path, out: Path
         draft.write_text(text, encoding="utf-8")
         draft.replace(out)
     except OSError as error:
-        if draft.exists():
+        if os.path.lexists(draft):
             draft.unlink()
         raise WeatherproofError(
             "output_unwritable",

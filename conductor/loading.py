@@ -18,7 +18,7 @@ from weatherproof.conductor.planning.project import (
     Project,
 )
 from weatherproof.conductor.prose.stored import formal_closure
-from weatherproof.conductor.simulating import case_from
+from weatherproof.conductor.simulating import case_from, require_named
 from weatherproof.conductor.store.certificates import Certificate, certify
 from weatherproof.conductor.store.ledger import Listener
 from weatherproof.conductor.store.paths import absolute
@@ -146,6 +146,7 @@ def _prepared(
     if name is not None and name not in cases:
         message = f"`{root.spec_id}` has no case `{name}`"
         raise WeatherproofError("usage", message, hint=near_miss(name, cases))
+    require_named(parameters)
     arrays = {key: value for key, value in parameters.items() if getattr(value, "ndim", 0)}
     chosen = case_from({key: value for key, value in parameters.items() if key not in arrays})
     values = chosen.values if name is None else cases[name] | chosen.values

@@ -180,9 +180,19 @@ def _deliver(
     )
 
 
+def require_named(parameters: object) -> None:
+    if not (isinstance(parameters, Mapping) and all(isinstance(key, str) for key in parameters)):
+        message = "`parameters` must map names to values"
+        raise WeatherproofError("usage", message, hint='write it like `{"nx": 96}`')
+
+
 def case_from(parameters: Mapping[str, float | str]) -> CaseSource:
+    require_named(parameters)
     values = {}
     for name, value in parameters.items():
+        if getattr(value, "ndim", 0):
+            message = f"`{name}` is given an array, which only `load` takes"
+            raise WeatherproofError("usage", message, hint="give a formula, or use `load`")
         code = str(value).strip()
         where = Location(path=f"--set {name}", line=1, column=len(name) + 2, text=f"{name}={code}")
         values[name] = Source(code=code, location=where)

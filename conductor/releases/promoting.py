@@ -64,7 +64,7 @@ def promote(
         address=address,
     )
     rerun += " --no-tuning" * (not tuning)
-    if not Path(workspace, "workspace.json").exists():
+    if not os.path.lexists(Path(workspace, "workspace.json")):
         message = f"nothing has been run in the workspace `{workspace}`"
         raise WeatherproofError("not_certified", message, hint=f"run `{rerun}`")
     with Workspace(Path(workspace)) as store:

@@ -51,8 +51,17 @@ class Shelf:
 
     def catalog(self) -> ReleaseCatalog:
         path = self.root / CATALOG
-        if not os.path.lexists(path):
+        try:
+            path.lstat()
+        except (FileNotFoundError, NotADirectoryError):
             return ReleaseCatalog()
+        except OSError as error:  # taken for empty, it would hold no run to its baseline
+            raise WeatherproofError(
+                "file_unreadable",
+                f"cannot read the folder of releases: {error.strerror}",
+                Location(path=str(self.root)),
+                "check its permissions, or name another with --releases",
+            ) from error
         return load_model(path, ReleaseCatalog, reason="release_damaged")
 
     def baselines(

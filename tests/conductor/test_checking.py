@@ -1,6 +1,7 @@
 """The checks as a whole: phases, the copy, exit codes, and critics of one's own."""
 
 import json
+import os
 import subprocess
 import sys
 
@@ -102,12 +103,10 @@ def test_a_figure_is_still_found_from_a_copy_elsewhere(folder):
     ]
 
 
-@pytest.mark.parametrize("out", ["sim.yaml", "right.csv", "absent/copy.json"])
+@pytest.mark.parametrize("out", ["sim.yaml", "right.csv", "absent/copy.json", "long" * 99])
 def test_the_copy_replaces_nothing_else(out, folder):
     code, _, said = command("check", "all", "sim.yaml", "--out", out)
-    assert (
-        code == 3 and ("output_exists" if (folder / out).exists() else "output_unwritable") in said
-    )
+    assert code == 3 and ("output_exists" if os.path.lexists(out) else "output_unwritable") in said
     assert [(folder / name).read_text() for name in ("sim.yaml", "right.csv")] == [SIMSPEC, RIGHT]
 
 

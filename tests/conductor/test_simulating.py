@@ -63,6 +63,8 @@ def test_a_stopped_run_says_why_and_spares_an_earlier_file(project):
         ("heat3d", {"kappa": '2 * "m"'}, {}, "unit_mismatch", "m2 s-1"),
         ("heat3d", {"dt_scale": -1}, {}, "bad_case", "positive"),
         ("shallow_water2d", {"initial": "waves"}, {}, "unknown_choice", "`wave`"),
+        ("heat3d", "numpy_cpu", {}, "usage", "must map names"),
+        ("heat3d", {"T": np.ones(4)}, {}, "usage", "only `load`"),
         ("heat3d", {}, {"threads": 4096}, "job_too_wide", "slots"),
         ("heat3d", {}, {"out": "no/such.nc"}, "output_unwritable", "no/such.nc"),
         ("heat3d", {}, {"target": "fortran"}, "target_unknown", "fortran_cpu"),

@@ -104,6 +104,12 @@ def test_it_is_a_baseline_even_if_the_catalog_has_lost_it(shelf):
     assert judged(shelf, wave=([1.0, 2.000001], [0.5, -0.5])).status == "fail"
 
 
+def test_a_folder_that_cannot_be_read_is_not_taken_for_empty(tmp_path):
+    (loop := tmp_path / "releases").symlink_to("releases")  # a permission would not stop root
+    with pytest.raises(weatherproof.WeatherproofError, match="cannot read the folder of releases"):
+        Shelf(loop).baselines([], [])
+
+
 def test_a_newer_format_is_refused_by_name(shelf):
     (shelf.root / "catalog.json").unlink()
     record = json.dumps({"release_version": 2}).encode()
