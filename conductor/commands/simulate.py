@@ -77,7 +77,8 @@ def _describe(result: "weatherproof.Simulation", out: Path | None) -> None:
         )
         for f in result.findings
     ]
-    summary = f"{result.n_step} steps to t = {with_unit(result.time, 's')}"
+    steps = f"{result.n_step} step{'s' * (result.n_step != 1)}"
+    summary = f"{steps} to t = {with_unit(result.time, 's')}"
     if result.cell_steps_per_second:
         summary += f", at {result.cell_steps_per_second / 1e6:.3g} million cell-steps a second"
     summary += f", on {result.device}" * bool(result.device)

@@ -90,7 +90,10 @@ def _measured(test: TestVerdict) -> list[str]:
         return [finding.message for finding in test.findings]
     if first.type == "checked":
         count, cut = len(test.findings), sum(bool(f.details["cut"]) for f in test.findings)
-        return [f"no fault in {count} cases" + f", {cut} of them cut short" * bool(cut)]
+        return [
+            f"no fault in {count} case{'s' * (count != 1)}"
+            + f", {cut} of them cut short" * bool(cut)
+        ]
     if first.type == "columns":
         gap = max(finding.observation or 0.0 for finding in test.findings)
         how = f"to {gap:.3g} eps" if gap else "bit for bit"

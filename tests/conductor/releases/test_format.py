@@ -92,9 +92,8 @@ def judged(shelf, tests=TESTS, precision="float64", **ends):
     async def seen(cases):
         return {case: Observation(snapshots=[end((ENDS | ends)[case])]) for case in cases}
 
-    node = SimpleNamespace(baseline=baseline, scheme=scheme, compiled=SimpleNamespace(spec=spec))
-    context = SimpleNamespace(on_host=asyncio.to_thread)
-    bench = SimpleNamespace(node=node, scheme=scheme, seen=seen, context=context)
+    subject = SimpleNamespace(baseline=baseline, whole=scheme, spec=spec)
+    bench = SimpleNamespace(subject=subject, scheme=scheme, seen=seen, on_host=asyncio.to_thread)
     return asyncio.run(regression.judge(bench))
 
 
