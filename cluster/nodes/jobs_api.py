@@ -7,6 +7,7 @@ import hashlib
 import io
 import json
 import os
+import re
 import select
 import shlex
 import socket
@@ -14,11 +15,11 @@ import sys
 import weakref
 import zipfile
 from collections.abc import Generator, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from http import HTTPStatus, client
 from typing import Any
-from urllib.parse import quote, urlencode, urlsplit
+from urllib.parse import SplitResult, quote, urlencode, urlsplit
 
 from weatherproof.cluster.engine.joining import SETUP_HOOK, token_refused
 from weatherproof.cluster.nodes.record import find_cluster
@@ -69,13 +70,7 @@ class JobsAPI:
     def __init__(self, address: str | None) -> None:
         cluster = find_cluster(address)
         self._address, self._token = cluster.address, cluster.token
-        self._url = urlsplit(cluster.dashboard_url or "")
-        if self._url.scheme not in ("http", "https") or not self._url.hostname:
-            raise WeatherproofError(
-                "cluster_unreachable",
-                f"the URL of the Jobs API of the cluster at {cluster.address} is not known",
-                hint="set RAY_API_SERVER_ADDRESS to its dashboard's, such as http://127.0.0.1:8265",
-            )
+        self._url = _url_of(cluster)
         # One connection serves every call, since through SSH each would be a login.
         self._connection: client.HTTPConnection
         self._place = self._url.geturl()
@@ -199,6 +194,21 @@ class JobsAPI:
                 hint="check `weatherproof cluster status`; a job goes on while you are cut off",
                 notes=(f"{type(error).__name__}: {error}", *getattr(connection, "complaints", ())),
             ) from error
+
+
+def _url_of(cluster: ClusterRecord) -> SplitResult:
+    text = (cluster.dashboard_url or "").strip()
+    with suppress(ValueError):  # a bracket or a port that is amiss
+        url = urlsplit(text)
+        plain = re.fullmatch("[!-~]+", text)
+        if plain and url.scheme in ("http", "https") and url.hostname and url.port != 0:
+            return url
+    raise WeatherproofError(
+        "cluster_unreachable",
+        f"the URL of the Jobs API of the cluster at {cluster.address} is "
+        + ("malformed" if text else "not known"),
+        hint="set RAY_API_SERVER_ADDRESS to its dashboard's, such as http://127.0.0.1:8265",
+    )
 
 
 def _machine_of_head(cluster: ClusterRecord) -> Site | None:

@@ -12,7 +12,7 @@ import paramiko
 from paramiko.pkey import UnknownKeyType
 
 from weatherproof.cluster.transports import ssh_config
-from weatherproof.cluster.transports.known_hosts import entries_for
+from weatherproof.cluster.transports.known_hosts import entries_for, lines_of
 from weatherproof.cluster.transports.transport import LOGIN_COMMAND, Channel, Transport
 from weatherproof.schemas.errors import WeatherproofError
 
@@ -95,7 +95,7 @@ class _Hop(paramiko.MissingHostKeyPolicy):
         unused = {key.get_base64(): key for key in held}
         for path in (Path(name).expanduser() for name in self.settings["identityfile"]):
             public = Path(f"{path}.pub")
-            words = public.read_text().split() if public.is_file() else []
+            words = "".join(lines_of(public)[:1]).split()
             if len(words) > 1 and words[1] in unused:
                 yield unused.pop(words[1])
             elif path.is_file():

@@ -1,7 +1,6 @@
 """Read OpenSSH's lists of known hosts, with their hashed names, wildcards and markers."""
 
 import base64
-import binascii
 import hmac
 import re
 from collections.abc import Iterable
@@ -23,12 +22,19 @@ def entries_for(name: str, files: Iterable[Path]) -> list[Entry]:
     """``name`` is a host's, or ``[host]:port``. As in ssh, a malformed line vouches for nobody."""
     found = []
     for file in files:
-        lines = file.read_text(errors="replace").splitlines() if file.is_file() else []
-        for number, words in enumerate(map(str.split, lines), 1):
+        for number, words in enumerate(map(str.split, lines_of(file)), 1):
             marker = words.pop(0) if words and words[0].startswith("@") else ""
             if len(words) >= 3 and not words[0].startswith("#") and _names(words[0], name.lower()):
                 found.append(Entry(marker, words[1], words[2], f"{file}:{number}"))
     return found
+
+
+def lines_of(file: Path) -> list[str]:
+    """As for ssh, a file of keys that cannot be read holds none."""
+    try:
+        return file.read_text(errors="replace").splitlines() if file.is_file() else []
+    except OSError:
+        return []
 
 
 def _names(patterns: str, name: str) -> bool:
@@ -37,7 +43,7 @@ def _names(patterns: str, name: str) -> bool:
         try:
             hashed = hmac.digest(base64.b64decode(salt), name.encode(), "sha1")
             return hashed == base64.b64decode(digest)
-        except binascii.Error:
+        except ValueError:
             return False
     hits = [pattern for pattern in patterns.lower().split(",") if _fits(pattern.lstrip("!"), name)]
     return bool(hits) and not any(pattern.startswith("!") for pattern in hits)

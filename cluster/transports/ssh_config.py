@@ -1,5 +1,6 @@
 """What ssh's configuration says of a destination, as ssh itself resolves it."""
 
+import os
 import shutil
 import subprocess
 from collections import defaultdict
@@ -19,17 +20,15 @@ def resolve(destination: str, config: str | None) -> Settings:
             hint="install OpenSSH's client (on Debian, openssh-client)",
         )
     argv = ["ssh", "-G", "-T", *(("-F", config) if config else ()), "--", destination]
-    done = subprocess.run(
-        argv, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False
-    )
+    done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, check=False)
     if done.returncode != 0:
         raise WeatherproofError(
             "ssh_config_unusable",
             f"ssh cannot make sense of `{destination}` or of its configuration",
-            notes=tuple(done.stderr.splitlines()[-5:]),
+            notes=tuple(done.stderr.decode(errors="replace").splitlines()[-5:]),
         )
     settings: Settings = defaultdict(list)
-    for name, _, value in (line.partition(" ") for line in done.stdout.splitlines()):
+    for name, _, value in (line.partition(" ") for line in os.fsdecode(done.stdout).splitlines()):
         if value != "none" or name == "identityagent":
             settings[name].append(value)
     return settings

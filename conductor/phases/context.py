@@ -135,15 +135,14 @@ class Context:
                 self._explained[node, known] = known.model_copy(update={"notes": more})
             return WeatherproofError.of(self._explained[node, known])
         notes = [self._keep_log(node, result)]
-        target = f"in the profile of `{node.placement.target.target}`"
         last = result.commands[-1] if result.commands else None
         hint = None
         if result.ending == "time_limit":
             reason, cause = "time_limit", f"took more than {job.time_limit_sec:g} s"
-            hint = f"make the case smaller, or raise `time_limit_sec` {target}"
+            hint = _past_a_limit(node, job, "time_limit_sec")
         elif result.ending == "memory_limit":
             reason, cause = "memory_limit", f"took more than {job.memory_limit_mb} MB"
-            hint = f"make the case smaller, or raise `memory_limit_mb` {target}"
+            hint = _past_a_limit(node, job, "memory_limit_mb")
         elif result.ending == "cancelled" or result.was_killed:
             reason, cause = "job_killed", "was killed from outside"
         elif last is None or last.exit_code == 0:
@@ -156,6 +155,13 @@ class Context:
 
     def _keep_log(self, node: Node, result: JobResult) -> str:
         return f"its commands and their output are in {self.ledger.keep_log(node.spec_id, result)}"
+
+
+def _past_a_limit(node: Node, job: Job, key: str) -> str:
+    if job.kind != "run":
+        return "this limit is fixed: split the code up, or give the toolchain lighter `flags`"
+    target = node.placement.target.target
+    return f"make the case smaller, or raise `{key}` in the profile of `{target}`"
 
 
 def _excerpt(output: str) -> list[str]:

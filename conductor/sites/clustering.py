@@ -24,7 +24,7 @@ from weatherproof.schemas.clusters import (
     StartNode,
 )
 from weatherproof.schemas.errors import Problem, WeatherproofError, near_miss
-from weatherproof.schemas.sites import Site, load_sites
+from weatherproof.schemas.sites import Site, Sites, load_sites
 
 _ACTIONS = ("up", "status", "down")
 
@@ -53,15 +53,15 @@ def ray_cluster(
     if action == "down":
         with ray_record.changing(name):
             return _down(name)
-    known = load_sites(None if sites is None else Path(sites)).sites
+    known = load_sites(None if sites is None else Path(sites))
     chosen = _choose(known, [site] if isinstance(site, str) else site or ())
     with ray_record.changing(name):
-        return _up(name, chosen, _named(known, head) if head else None, _checked(head_address))
+        return _up(name, chosen, known.site(head) if head else None, _checked(head_address))
 
 
-def _choose(known: dict[str, Site], names: Sequence[str]) -> dict[str, Site]:
-    chosen = {name: _named(known, name) for name in names}
-    chosen = chosen or {name: site for name, site in known.items() if site.transport == "ray"}
+def _choose(known: Sites, names: Sequence[str]) -> dict[str, Site]:
+    chosen = {name: known.site(name) for name in names}
+    chosen = chosen or {name: one for name, one in known.sites.items() if one.transport == "ray"}
     others = [name for name, site in chosen.items() if site.transport != "ray"]
     if others or not chosen:
         raise WeatherproofError(
@@ -70,13 +70,6 @@ def _choose(known: dict[str, Site], names: Sequence[str]) -> dict[str, Site]:
             hint="give a site `transport: ray` in sites.yaml",
         )
     return chosen
-
-
-def _named(known: dict[str, Site], name: str) -> Site:
-    if name not in known:
-        hint = near_miss(name, known)
-        raise WeatherproofError("site_unknown", f"there is no site `{name}`", hint=hint)
-    return known[name]
 
 
 def _checked(address: str | None) -> str | None:

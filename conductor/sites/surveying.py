@@ -106,9 +106,9 @@ async def _survey(
             answers = await logins.probe(name, site, dict.fromkeys(toolchains, _LANGUAGES))
         except WeatherproofError as error:
             return report.model_copy(update={"problem": error.problem})
-        for probed in answers if store else ():
-            assert store is not None
-            SiteMemory(store, address).refresh(site, probed.fingerprint, _LANGUAGES)
+        if store is not None:
+            for probed in answers:
+                SiteMemory(store, address).refresh(site, probed.fingerprint, _LANGUAGES)
         default = answers[0]  # which a plain `run` would use
         machine = default.fingerprint.machine
         devices = [d for d in site.executes if d == "cpu" or machine.gpu or not presumed]

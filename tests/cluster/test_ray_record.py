@@ -4,6 +4,7 @@ import stat
 
 import pytest
 
+from weatherproof.cluster.nodes.jobs_api import JobsAPI
 from weatherproof.cluster.nodes.record import find_cluster, record_path, write_record
 from weatherproof.schemas.clusters import ClusterRecord
 from weatherproof.schemas.errors import WeatherproofError
@@ -60,3 +61,11 @@ def test_an_unusable_record_is_refused_without_showing_it(text, cause):
     with pytest.raises(WeatherproofError, match=cause) as refusal:
         find_cluster(None)
     assert "a-secret" not in str(refusal.value)
+
+
+@pytest.mark.parametrize("url", ["127.0.0.1:1", "http://127.0.0.1:x", "http://[::1", "http://a b"])
+def test_a_malformed_url_of_the_jobs_api_is_refused(monkeypatch, url):
+    monkeypatch.setenv("RAY_AUTH_TOKEN", "theirs")
+    monkeypatch.setenv("RAY_API_SERVER_ADDRESS", url)
+    with pytest.raises(WeatherproofError, match="malformed"):
+        JobsAPI("127.0.0.1:7001")

@@ -76,6 +76,16 @@ def test_hashed_and_revoked_keys_are_understood(sshd, transport):
     assert run(sshd.site(transport)).exit_code == 0
 
 
+def test_latin_1_in_sshs_files_does_no_harm(sshd):
+    for path, line in (
+        (sshd.config, b"IdentityFile /cl\xe9\n"),
+        (sshd.known_hosts, b"|1|\xe9|\xe9 ssh-ed25519 AAAA\n"),
+        (sshd.folder / "client_key.pub", b"# Jos\xe9\n"),
+    ):
+        path.write_bytes(path.read_bytes() + line)
+    assert run(sshd.site()).exit_code == 0
+
+
 def test_known_hosts_have_wildcards_and_exceptions(tmp_path):
     (tmp_path / "known").write_text("# a b c\n*.centre,!old.centre k A\n[n?]:22 k B\n|1|x k C\n\n")
     names = ("Login.centre", "old.centre", "[n1]:22", "n:22")

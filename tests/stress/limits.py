@@ -5,6 +5,7 @@
 Each attempt stands under the first cell of its row in the manual.
 """
 
+import asyncio
 import io
 import json
 import os
@@ -13,6 +14,7 @@ import struct
 import tempfile
 import zlib
 from pathlib import Path
+from unittest import mock
 
 import netCDF4
 import numpy as np
@@ -23,14 +25,17 @@ from weatherproof.actors.probes import jobs
 from weatherproof.actors.probes.outputs import read_outputs
 from weatherproof.actors.probes.plans import load_checks
 from weatherproof.actors.probes.terms import UnavailableError
+from weatherproof.cluster import toolchain
+from weatherproof.cluster.lease import open_lease
 from weatherproof.conductor.planning.project import Project
 from weatherproof.conductor.trials.table import read_results
 from weatherproof.conductor.trials.tasks import freeze
 from weatherproof.kernels.cases import prepare, require_room_for_all
 from weatherproof.kernels.external import read_sources
 from weatherproof.schemas.errors import WeatherproofError
+from weatherproof.schemas.jobs import Job, JobResult
 from weatherproof.schemas.llm import read_config
-from weatherproof.schemas.sites import load_sites
+from weatherproof.schemas.sites import Site, load_sites
 from weatherproof.schemas.trials import Task
 
 MEMORY, CPU_SEC = 1 << 30, 120
@@ -131,12 +136,28 @@ def units(**physics):
     return weatherproof.check_units({"physics": physics})
 
 
+def job(script, setup=(), **limits):
+    async def run():
+        async with open_lease("here", Site(toolchains={"only": {"setup": setup}})) as lease:
+            commands = [("sh", "-c", script)]
+            return await lease.run(Job(job_id="a", kind="run", commands=commands, **limits))
+
+    return asyncio.run(run())
+
+
+def setup(line, **limit):
+    with mock.patch.multiple(toolchain, **limit):
+        job("true", [line])
+
+
+HOLD_32_MIB = "dd if=/dev/zero bs=32M count=1 | sleep 600"
 LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40))
 FAN_OUT = "def f0(v): return v\n"
 FAN_OUT += "".join(f"def f{n + 1}(v): return f{n}(v) + f{n}(v)\n" for n in range(25))
 HOARD = "v = [sin(m * x * z) for m in range(200)]\n"
 TASK = {"id": "a", "brief": "a", "checks": "checks.yaml", "hidden": "checks.yaml"}
 CASE, SPEC, FILE = "case_too_large", "spec_too_large", "file_too_large"
+SETUP = "toolchain_setup_failed"
 TESTS, SOURCE, FORMULA = "tests_too_many", "source_too_large", "formula_too_large"
 
 # Each attempt has its reason code, words of its message, and what to do.
@@ -273,6 +294,17 @@ ATTEMPTS = {
         (FILE, "200,000", lambda: (
             checks(), endless("b.py"), freeze(Task(program="b.py", **TASK), Path()))),
     ],
+    "A case, a lint or a build": [
+        ("time_limit", "", lambda: job("sleep 600", time_limit_sec=0.1)),
+        ("memory_limit", "", lambda: job(HOLD_32_MIB, memory_limit_mb=24)),
+    ],
+    "A toolchain's `setup`": [
+        (SETUP, "time_limit", lambda: setup("sleep 600", SETUP_LIMIT_SEC=0.1)),
+        (SETUP, "memory_limit", lambda: setup(HOLD_32_MIB, SETUP_LIMIT_BYTES=24 << 20)),
+    ],
+    "Each stream of a command, in the log": [
+        ("finished", f"[{2**29 - 2**18} bytes left out]", lambda: job("head -c 512M /dev/zero")),
+    ],
 }
 # fmt: on
 
@@ -284,6 +316,8 @@ def outcome(attempt):
         return error.problem.reason, f"{error.problem.message}; {error.problem.hint}"
     except UnavailableError as error:
         return error.why, str(error)
+    if isinstance(result, JobResult):
+        return result.ending, result.commands[-1].stdout.strip("\0")
     return (result["status"], json.dumps(result)) if isinstance(result, dict) else ("taken", "")
 
 
