@@ -77,7 +77,7 @@ def rejudge(root: Path, folder: Path, meta: RunMeta, ledger: Sequence[Event]) ->
 
 
 def _hold(tests: Sequence[TestVerdict], again: Replayed, found: Rejudged) -> None:
-    """A spec's own test may have the name of one of ours, and then comes first in both."""
+    """A spec's own test comes first, should a later version add one of the same name."""
     waiting: defaultdict[str, list[TestVerdict]] = defaultdict(list)
     for test in again.tests:
         waiting[test.name].append(test)

@@ -10,13 +10,13 @@ import pytest
 from tests.actors.leaves.model_server import serving
 from tests.conductor.integrity.decay import ALONE, write
 from tests.conductor.writing import rig
-from weatherproof.conductor.integrity import chain, verifying
+from weatherproof.conductor.integrity import chain, replaying, verifying
 from weatherproof.conductor.integrity.gates import sealed
 from weatherproof.conductor.integrity.notes import audit, learn
 from weatherproof.conductor.integrity.pruning import gc
 from weatherproof.conductor.integrity.reading import read_notes, read_run
 from weatherproof.conductor.integrity.verifying import verify
-from weatherproof.conductor.judging import draws, evaluating, requirements
+from weatherproof.conductor.judging import bench, draws, evaluating, requirements
 from weatherproof.conductor.phases import validating
 from weatherproof.conductor.report.publishing import report
 from weatherproof.conductor.simulating import simulate
@@ -334,10 +334,11 @@ def test_a_later_release_may_frame_and_draw_its_cases_otherwise(here, monkeypatc
         assert "`agrees_with_the_reference` was not judged again" in found.findings[0].message
 
 
-def test_a_test_may_have_the_name_of_one_that_the_spec_did_not_write(here):
-    page = write(here.root, "max(u) <= 1") / "tests.md"
-    page.write_text(page.read_text().replace("fades", "agrees_with_the_reference"))
-    assert here.run("decay", keep_going=True, **ALONE).result.status == "fail"
+def test_a_later_release_may_add_a_test_with_a_name_that_a_spec_took(here, monkeypatch):
+    async def added(_):
+        return bench.conclude("fades", [], ())
+
+    monkeypatch.setattr(replaying, "UNWRITTEN", (*replaying.UNWRITTEN, added))
     assert (verify().status, verify().tests) == ("pass", 3)
 
 
