@@ -9,9 +9,8 @@ import pytest
 from tests.kernels.fortran.rig import Built
 from tests.kernels.language.rig import Run
 from tests.kernels.rig import library
+from tests.public_data import public_file
 from weatherproof.conductor.planning.catalog import LIBRARY
-
-SWASHES = Path(__file__).resolve().parents[3] / "shared" / "data" / "swashes_stoker_200.txt"
 
 
 def test_the_channel_becomes_first_order_by_its_profile_alone(tmp_path):
@@ -28,9 +27,7 @@ def test_the_channel_becomes_first_order_by_its_profile_alone(tmp_path):
 
 
 def test_the_dam_break_is_judged_against_the_solution_that_swashes_gives():
-    if not SWASHES.exists():
-        pytest.skip(f"{SWASHES.name} is not in ../shared/data")
-    x, h = np.loadtxt(SWASHES, usecols=(0, 1), unpack=True)
+    x, h = np.loadtxt(public_file("swashes_stoker_200.txt"), usecols=(0, 1), unpack=True)
     run = Run(library("dam_break1d"))
     np.testing.assert_allclose(run["x"], x, rtol=1e-12)
     # The file has seven digits, but its plateau, 2.539365 mm, is 3e-6 above the root, 2.539357 mm.

@@ -1,16 +1,13 @@
 """The ``conservation`` check, on made-up runs and on the logs of real models."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 
+from tests.public_data import public_file
 from weatherproof.actors.checks.conservation import check
 from weatherproof.actors.checks.inputs import Inputs
 from weatherproof.schemas.errors import WeatherproofError
 from weatherproof.schemas.simspec_files import read_simspec
-
-DATA = Path(__file__).resolve().parents[4] / "shared" / "data"
 
 
 @pytest.fixture
@@ -149,9 +146,7 @@ def test_missing_and_unreadable_telemetry(judge, tmp_path):
     ],
 )
 def test_a_real_log_passes_until_a_leak_is_planted(judge, name, column, sound, leaked, rows):
-    if not (DATA / name).exists():
-        pytest.skip(f"{name} is not in ../shared/data")
-    text, conserved = (DATA / name).read_text(), [{"name": column}] * bool(column)
+    text, conserved = public_file(name).read_text(), [{"name": column}] * bool(column)
     found = judge(text, conserved=conserved)
     assert (found.status, found.details["rows"]) == ("pass", rows)
     found = judge(leaked.join(text.rsplit(sound, 1)), conserved=conserved)

@@ -18,14 +18,13 @@ from tests.conductor.watch.rig import (
     spec,
     until,
 )
+from tests.public_data import public_file
 from weatherproof import WeatherproofError, watch
 from weatherproof.actors.critics.auditor import Signal
 from weatherproof.conductor.watch import notifying, stopping
 from weatherproof.conductor.watch.policy import Policy
 from weatherproof.schemas.findings import Finding
 from weatherproof.schemas.simspec_files import read_simspec
-
-DATA = Path(__file__).parents[4] / "shared" / "data"
 
 
 def go(_):
@@ -202,11 +201,10 @@ def test_a_replay_shows_when_and_does_nothing():
     ],
 )
 def test_real_logs_replay_cleanly_until_a_leak_is_planted(name, column, marker, old, new):
-    if not (DATA / name).exists():
-        pytest.skip("needs the real models' logs in ../shared/data")
+    log = public_file(name)
     simspec = {"physics": {"conserved": [{"name": "mass", "column": column, "tolerance": 1e-4}]}}
-    assert watch(simspec, replay=DATA / name).status == "pass"
-    lines = (DATA / name).read_text().splitlines(keepends=True)
+    assert watch(simspec, replay=log).status == "pass"
+    lines = log.read_text().splitlines(keepends=True)
     at = [number for number, line in enumerate(lines) if marker in line][-1]
     lines[at] = lines[at].replace(old, new, 1)
     Path(name).write_text("".join(lines))
