@@ -26,7 +26,7 @@ SPEC = "stepper_euler"
 @pytest.fixture
 def workdir(tmp_path_factory):
     """Awkward to quote; and when the test ends, empty of job folders and of processes."""
-    folder = tmp_path_factory.mktemp("site") / """it's "my" $dir"""
+    folder = tmp_path_factory.mktemp("site") / """it's "my" `dir`"""
     folder.mkdir()
     yield str(folder)
     eventually(
