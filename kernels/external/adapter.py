@@ -9,7 +9,7 @@ from weatherproof.kernels.external.layouts import Grid
 from weatherproof.kernels.external.matching import Matched, Matcher
 from weatherproof.kernels.external.passing import Passed
 from weatherproof.kernels.external.spelling import Names, Spelling, Text
-from weatherproof.kernels.external.varying import PARITY, Varying
+from weatherproof.kernels.external.varying import HALF, Varying
 from weatherproof.kernels.fortran import text as fortran
 from weatherproof.kernels.fortran.routines import print_arguments
 from weatherproof.kernels.printing import Namer
@@ -69,8 +69,8 @@ class Adapter:
             if binding.init:
                 text.blank()
                 text.line("logical :: started = .false.")
-            if PARITY in str(body):
-                text.line(f"integer :: {PARITY} = -1")
+            if HALF in str(body):
+                text.line(f"integer :: {HALF} = -1")
         text.blank()
         with text.block("contains", f"end module {module}"):
             text.blank()

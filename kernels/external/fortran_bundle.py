@@ -65,23 +65,14 @@ class Part:
             )
         return functions
 
-    def _plain_names(self) -> list[str]:
-        """What the module holds, and what it takes by name from others."""
+    def _plain_names(self) -> set[str]:
         if self.module not in self.code.modules:
             message = f"there is no {BINDING} with `functions`, and no module `{self.module}`"
             hint = "`weatherproof interface --help` shows how to start either"
             raise WeatherproofError(
                 "routine_missing", message, self.supply.sources.locate(""), hint
             )
-        unit = self.code.module(self.module)
-        names = [one.name for one in unit.procedures if one.module == self.module]
-        names += [name for name, home in unit.generics.items() if home == self.module]
-        for _, use in unit.uses:
-            names += [
-                name.partition("=>")[0].strip()
-                for name in use.text.partition("only")[2].lstrip(": ").split(",")
-            ]
-        return names
+        return self.code.callable_from(self.module)
 
     def assemble(self, kernel: Program, served: Routines) -> tuple[list[Unit], str | None]:
         """The files to compile, in order; and the adapter."""

@@ -61,6 +61,20 @@ class Code:
     def module(self, name: str) -> Unit:
         return self._only(f"the module `{name}`", self.modules[name])
 
+    def callable_from(self, module: str) -> set[str]:
+        """All that a module has itself, and what it passes on from those that it uses whole."""
+        shown: dict[str, set[str]] = {}
+
+        def public(name: str) -> set[str]:
+            if name not in shown and name in self.modules:
+                shown[name] = set()  # a circle is refused when the files are put in order
+                contents = self.module(name).contents[name]
+                taken = (public(used) - renamed for used, renamed in contents.whole)
+                shown[name] = set(filter(contents.shows, contents.names.union(*taken)))
+            return shown.get(name, set())
+
+        return self.module(module).contents[module].names | public(module)
+
     def external(self, name: str) -> Unit:
         return self._only(f"`{name}`", self._externals[name])
 

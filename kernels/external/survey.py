@@ -20,6 +20,7 @@ _PROCEDURE = re.compile(
 _MODULE = re.compile(rf"module ({_NAME})")
 _SUBMODULE = re.compile(rf"submodule ?\( ?({_NAME}) ?(?:: ?({_NAME}) ?)?\) ?({_NAME})")
 _USE = re.compile(rf"use(?: ?, ?(intrinsic|non_intrinsic) ?:: ?| ?:: ?| )({_NAME}) ?(?:,.*)?")
+_ACCESS = re.compile(r"(public|private)(?:(?: ?:: ?| )([^=].*))?")
 _END = re.compile(
     r"end(?: ?(?:subroutine|function|module|submodule|program|procedure|interface|block ?data)"
     r"(?: [^=].*)?)?"
@@ -58,12 +59,28 @@ class Procedure:
 
 
 @dataclass
+class Contents:
+    """What a module has that another could call."""
+
+    names: set[str] = field(default_factory=set)
+    """Its procedures and interfaces, and what a `use` lists."""
+    whole: list[tuple[str, set[str]]] = field(default_factory=list)
+    """Each module that it uses with no `only`, and the names there that it renames."""
+    access: dict[str, str] = field(default_factory=dict)
+    """As stated for a name; and with no name, for all the rest."""
+
+    def shows(self, name: str) -> bool:
+        return self.access.get(name, self.access.get("")) != "private"
+
+
+@dataclass
 class Unit:
     """One file. A submodule is called `ancestor:name`."""
 
     name: str
     reader: Reader
     modules: dict[str, Statement] = field(default_factory=dict)
+    contents: dict[str, Contents] = field(default_factory=dict)
     uses: list[tuple[str, Statement]] = field(default_factory=list)
     procedures: list[Procedure] = field(default_factory=list)
     generics: dict[str, str] = field(default_factory=dict)
@@ -88,6 +105,13 @@ class _Walk:
         self.unit = unit
         self.scopes: list[tuple[str, str | Procedure]] = []
         self.last_opened: Procedure | None = None
+        self.contents = Contents()
+        """Of the latest module."""
+        self.in_a_type = False
+
+    @property
+    def _sorts(self) -> list[str]:
+        return [sort for sort, _ in self.scopes]
 
     def take(self, statement: Statement) -> None:
         text, unit = statement.text, self.unit
@@ -99,7 +123,11 @@ class _Walk:
         elif found := _USE.fullmatch(text):
             if found[1] != "intrinsic":
                 unit.uses.append((found[2], statement))
+                if self._sorts == ["module"]:
+                    self._imports(found[2], text[found.end(2) :])
         else:
+            if self._sorts == ["module"]:
+                self._grants(text)
             if not self.scopes:  # a main program needs no heading
                 self.scopes.append(("program", ""))
                 unit.has_program = True
@@ -111,11 +139,26 @@ class _Walk:
                 unit.commons.update(re.findall(rf"/ ?({_NAME}) ?/", text))
         self.last_opened = None
 
+    def _imports(self, module: str, listed: str) -> None:
+        pairs = re.findall(rf"({_NAME})(?: ?=> ?({_NAME}))?", listed.rpartition(":")[2])
+        self.contents.names.update(local for local, _ in pairs)
+        if ":" not in listed:
+            self.contents.whole.append((module, {original for _, original in pairs}))
+
+    def _grants(self, text: str) -> None:
+        """Within a derived type, `private` is said of its components."""
+        if re.match(r"(end ?)?type\b(?! ?\()", text):
+            self.in_a_type = text.startswith("type")
+        elif not self.in_a_type and (found := _ACCESS.fullmatch(text)):
+            names = re.findall(_NAME, found[2] or "") or [""]
+            self.contents.access |= dict.fromkeys(names, found[1])
+
     def _opens(self, statement: Statement) -> bool:
         text, unit, scopes = statement.text, self.unit, self.scopes
         within = scopes[-1][0] if scopes else None
         if found := _MODULE.fullmatch(text):
             unit.modules.setdefault(found[1], statement)
+            self.contents = unit.contents.setdefault(found[1], Contents())
             scopes[:] = [("module", found[1])]
         elif found := _SUBMODULE.fullmatch(text):
             unit.modules.setdefault(f"{found[1]}:{found[3]}", statement)
@@ -124,7 +167,8 @@ class _Walk:
         elif found := _INTERFACE.fullmatch(text):
             if found[1] and within == "module":
                 unit.generics[found[1]] = str(scopes[0][1])
-            scopes.append(("interface", ""))
+                self.contents.names.add(found[1])
+            scopes.append(("interface", text.split()[0]))
         elif text.startswith("module procedure ") and within != "interface":
             scopes.append(("procedure", ""))
         elif not scopes and re.fullmatch(rf"block ?data(?: {_NAME})?", text):
@@ -142,7 +186,7 @@ class _Walk:
         if self.last_opened is not None and not statement.certain:  # a heading in each arm
             self.last_opened.is_settled = False
             return
-        sorts, prefix = [sort for sort, _ in self.scopes], statement.text[: found.start("sort")]
+        sorts, prefix = self._sorts, statement.text[: found.start("sort")]
         names = re.findall(_NAME, found["dummies"] or "")
         procedure = Procedure(
             name=found["name"],
@@ -155,6 +199,9 @@ class _Walk:
             is_settled=statement.certain
             and not any(map(self.unit.reader.conditions.may_replace, names)),
         )
+        is_abstract = sorts == ["module", "interface"] and self.scopes[1][1] == "abstract"
+        if sorts in (["module"], ["module", "interface"]) and not is_abstract:
+            self.contents.names.add(procedure.name)
         if sorts in ([], ["module"]) or (sorts == ["module", "interface"] and "module" in prefix):
             self.unit.procedures.append(procedure)
         elif sorts[-1] == "interface":

@@ -198,7 +198,9 @@ end
 }
 
 
-@pytest.mark.parametrize("column", ["i", "1", "min(i + 1, size(w, 1))"])
+@pytest.mark.parametrize(
+    "column", ["i", "1", "modulo(i + 1, size(w, 1)) + 1", "merge(1, i, i == 5)"]
+)
 def test_the_checked_build_sees_a_wrong_column_of_what_all_columns_share(drawn, tmp_path, column):
     files = {name: text.replace("w(i,", f"w({column},") for name, text in HEIGHTS.items()}
     own = Own(drawn, write(tmp_path / "code", files), tmp_path, replace(quick(), flags="checked"))
@@ -208,6 +210,17 @@ def test_the_checked_build_sees_a_wrong_column_of_what_all_columns_share(drawn, 
         agree(found, drawn, inputs_of(drawn))
     else:
         assert status != 0 and "`rise` in one column depends on another column's `w`" in said
+
+
+def test_a_routine_that_keeps_state_is_not_accused_of_a_wrong_column(drawn, tmp_path):
+    text = HEIGHTS["slope.f90"].replace("  do k", "  integer :: calls = 0\n  do k")
+    text = text.replace("\nend\n", "\n  rise = rise + calls\n  calls = calls + 1\nend\n")
+    folder = write(tmp_path / "code", HEIGHTS | {"slope.f90": text})
+    found, status, _ = Own(drawn, folder, tmp_path, replace(quick(), flags="checked")).run(
+        inputs_of(drawn)
+    )
+    assert status == 0
+    agree(found, drawn, inputs_of(drawn))
 
 
 # No name here may hide one that the adapter needs, nor be changed with its kind.

@@ -66,6 +66,43 @@ def test_a_misspelt_routine_is_not_quietly_generated(tmp_path, target):
     assert (problem.reason, problem.hint) == ("routine_missing", "did you mean `convert`?")
 
 
+ELSEWHERE = """module only_rain
+  {access}
+contains
+  subroutine {name}(q, ierr, why)
+  end subroutine
+end module
+module between
+  use only_rain
+end module
+"""
+
+
+@pytest.mark.parametrize(
+    ("head", "name", "access", "is_ours"),
+    [
+        ("use only_rain", "convert", "", True),
+        ("use between", "convert", "private; public :: convert", True),
+        ("use between, convert => mine", "mine", "", True),
+        ("use between; private; public fall_speed, convert", "convert", "", True),
+        ("interface; subroutine convert(q); end subroutine; end interface", "mine", "", True),
+        # Each of these is a helper that has the function's name by chance.
+        ("use between", "convert", "private :: convert", False),
+        ("use between, helper => convert", "convert", "", False),
+        ("use between; private; public :: fall_speed", "convert", "", False),
+        ("use between, only: helper => convert", "convert", "", False),
+    ],
+)
+def test_a_routine_is_found_however_its_module_comes_by_it(tmp_path, head, name, access, is_ours):
+    files = {
+        "a.f90": f"module kessler_routines\n{head}\ncontains\nsubroutine fall_speed\nend\nend",
+        "b.f90": ELSEWHERE.format(name=name, access=access),
+    }
+    scheme = from_library("kessler")
+    own = backend(scheme, write(tmp_path, files), profile("fortran_cpu"))
+    assert sorted(own.supplied(scheme.kernel.program)) == ["convert"] * is_ours + ["fall_speed"]
+
+
 @pytest.mark.parametrize(
     ("result", "ending"),
     [("int", ") noexcept {"), ("auto", ") -> int {"), ("int", " __attribute__((unused))) {")],
