@@ -121,9 +121,10 @@ class Evaluation:
 
         links = list(zip(requirement.relations, pairwise(values), strict=True))
         broken = [pair for relation, pair in links if not HOLDS[relation](*pair)]
-        chain = _shown(values, requirement)
+        chain, measured = _shown(values, requirement), requirement.measured
         status, message = ("fail", f"{chain} is false") if broken else ("pass", chain)
-        if any(map(math.isnan, values)):
+        bounds = (value for at, value in enumerate(values) if at != measured)
+        if any(map(math.isnan, values)) or (not broken and any(map(math.isinf, bounds))):
             status, message = "error", f"{chain} cannot be decided"
         details = finding.details | cell
         if cell:
@@ -142,7 +143,7 @@ class Evaluation:
         if differences := [self._differences[key] for key in compared if key in self._differences]:
             largest = max(differences, key=Difference.size)
             message, details = f"{message}; {largest}", details | largest.details()
-        observed = values[requirement.measured]
+        observed = values[measured]
         limits = [value for pair in broken or [links[-1][1]] for value in pair if value != observed]
         if cell:  # of a field, one point's value says less than its distance from what is expected
             observed, limits = (

@@ -119,6 +119,9 @@ class Monitors:
         size = None if scale is None else operate(trace, "abs", _scalar(scale))
         for name, value in totals.items():
             total = trace.own(_scalar(value))
+            if not trace.varies(total):
+                message = f"`{name}` is worked out before the run, so it cannot drift"
+                raise SpecError("test_cannot_fail", message, "total the state, not its start value")
             against = drift_scale(scope, total) if size is None else size
             common_dimension((total, against), "take the ratio of")
             self.scales[total.node] = against

@@ -8,6 +8,7 @@ from typing import get_args
 
 from weatherproof.kernels.language import saved
 from weatherproof.kernels.language.arithmetic import common_dimension, common_place, number, operate
+from weatherproof.kernels.language.cancelling import cancels
 from weatherproof.kernels.language.expressions import elsewhere, evaluate, look_elsewhere
 from weatherproof.kernels.language.monitors import RELATION_SIGNS, Monitors, drift_scale
 from weatherproof.kernels.language.parsing import parse
@@ -69,8 +70,9 @@ def _order(scope: Scope, error: Value, against: Value = None, /) -> Value:
         do("log", do("div", elsewhere(scope, scalar(value), "previous"), value))
         for value in (error, against)
     ]
-    # Where nothing was refined this gives NaN, since an infinite order would pass a lower bound.
-    return do("mul", do("div", *gains), do("div", gains[1], gains[1]))
+    # Where nothing was refined, or an error is 0, this is NaN: infinity would pass a lower bound.
+    order = do("div", *gains)
+    return do("add", order, do("sub", order, order))
 
 
 def _each(scope: Scope, first: Value, /, *others: Value) -> Value:
@@ -213,14 +215,14 @@ def _requirement(scope: Scope, source: Source, test: TestSource) -> Requirement:
                 operands = _operands(local, [node.left, *node.comparators], scalar)
                 relations = tuple(RELATION_SIGNS[type(op)] for op in node.ops)
                 measured = int(trace.varies(operands[1]) and not trace.varies(operands[0]))
-                subject = node.comparators[0] if measured else node.left
+                subject, apart = node.comparators[0] if measured else node.left, []
             case ast.Call(func=ast.Name(id="near"), args=args, keywords=keywords) if _is_near(node):
                 given = [*args, *(k.value for k in keywords)]
                 value, target, within = _operands(local, given, number)
                 common_place([value.place, target.place, within.place])
                 low, high = (operate(trace, op, target, within) for op in ("sub", "add"))
                 operands, relations = [low, value, high], ("<=", "<=")
-                measured, subject = 1, args[0]
+                measured, subject, apart = 1, args[0], [value, target]
             case _:
                 hint = "write `a <= b`, `a <= b <= c` or `near(value, expected, within=...)`"
                 raise SpecError("bad_test", "a requirement must be a comparison", hint)
@@ -229,6 +231,12 @@ def _requirement(scope: Scope, source: Source, test: TestSource) -> Requirement:
         for used in used_by(trace, positions):
             if isinstance(used, Elsewhere):
                 _check_reach(used, test)
+        if cancels(trace, [trace.own(side).node for side in apart] or positions):
+            raise SpecError(
+                "test_cannot_fail",
+                "this sets a value against itself, so nothing that the kernel does can change it",
+                "a name follows the run: for a value as it was at first, write `start(...)`",
+            )
     return Requirement(
         text=local.quote(node),
         operands=positions,

@@ -7,7 +7,7 @@ from pathlib import Path
 from weatherproof.kernels.reading.data import read_data
 from weatherproof.kernels.reading.dependencies import parse_dependencies
 from weatherproof.kernels.reading.images import read_images
-from weatherproof.kernels.reading.markdown import Page
+from weatherproof.kernels.reading.markdown import YAML_WORDS, Page
 from weatherproof.kernels.reading.metadata import parse_metadata
 from weatherproof.kernels.reading.provenance import fitted_files, refuse_strangers
 from weatherproof.kernels.reading.suite import is_prose, parse_tests
@@ -20,6 +20,8 @@ SPEC_FILES = ("controlled_spec.md", "deps.yaml", "tests.md")
 MAX_BYTES = 2**20
 
 _DECLARATION = re.compile(rf"[-*+`\s]*spec_id[`*:'\"\s]+({SPEC_ID.pattern})[`'\"]?( +#.*)?")
+_WATCH = re.compile(r"(?m)^(bounded|conserved|require|stability)\(")
+_TESTS = re.compile(r"(?ms)\A(?=.*^tests:).*\b(require|xfail):")
 
 
 def read_metadata(directory: Path) -> Metadata:
@@ -38,6 +40,7 @@ def read_spec(directory: Path, pages: Pages | None = None, kept_in: Path | None 
     spec_lines = _split(pages.spec) if pages else _lines(spec_path)
     page = Page(spec_lines, str(spec_path), front_matter=True)
     metadata = parse_metadata(page)
+    _refuse_unread_checks(page, reads_yaml=False)
     deps_lines = _lines(deps_path)
     dependencies = parse_dependencies(deps_lines, str(deps_path), metadata)
     blocks = tuple(block.source() for block in page.blocks if "spec" in block.words)
@@ -46,7 +49,9 @@ def read_spec(directory: Path, pages: Pages | None = None, kept_in: Path | None 
     tests, tests_lines = Tests(), []
     if not is_profile or os.path.lexists(tests_path):
         tests_lines = _split(pages.tests) if pages else _lines(tests_path)
-        if is_prose(tests_page := Page(tests_lines, str(tests_path))):
+        tests_page = Page(tests_lines, str(tests_path))
+        _refuse_unread_checks(tests_page, reads_yaml=True)
+        if is_prose(tests_page):
             informal.append("tests")
         else:
             tests = parse_tests(tests_page)
@@ -67,6 +72,24 @@ def read_spec(directory: Path, pages: Pages | None = None, kept_in: Path | None 
         data=data,
         digest=content_id(*texts, *images.values(), *data.values()),
     )
+
+
+def _refuse_unread_checks(page: Page, *, reads_yaml: bool) -> None:
+    """Taken for prose, they would be dropped from a spec that could still pass."""
+    for block in page.blocks:
+        code, is_bare = block.source().code, not block.words
+        if (is_bare or block.words <= {"python", "py"}) and (found := _WATCH.search(code)):
+            what, way = f"`{found[1]}`", "mark it `python spec`"
+        elif (is_bare or (block.words & YAML_WORDS and not reads_yaml)) and _TESTS.match(code):
+            what, way = "tests", "mark it `yaml`" if reads_yaml else "move it to tests.md"
+        else:
+            continue
+        raise WeatherproofError(
+            "markdown_ambiguous",
+            f"this block holds {what}, but would be taken for prose",
+            page.locate(block.rows.start - 1),
+            f"{way}; or, if it is only an example, mark it `text`",
+        )
 
 
 def declared_ids(directory: Path) -> set[str]:

@@ -16,7 +16,10 @@ _LIST_ITEM = re.compile(rf"[ \t]*{_MARKER}")
 _FENCE = re.compile(rf"((?:[ \t>]|{_MARKER})*+)(`{{3,}}+(?!.*`)|~{{3,}})(.*)")
 _CODE_OR_COMMENT = re.compile(r"``[^`]+``|`[^`]+`|<!--")
 _HEADING = re.compile(r" {0,3}#{1,6}[ \t]+(.+)")
-_MISTYPED_SPEC = re.compile(r"specs|sepc|spce|psec|spe|spc|(python|py)[-_:]?spec")
+_MISTYPED = {
+    "python spec": re.compile(r"specs|sepc|spce|psec|spe|spc|(python|py)[-_:]?spec"),
+    "yaml": re.compile(r"ymal|yalm|ayml|yam|yal|yaml[l:]"),
+}
 
 
 @dataclass(frozen=True)
@@ -100,12 +103,12 @@ class Page:
         """Take the block that opens at ``start``, and return the row after it."""
         lead, ticks, info = fence.groups()
         words, indent = _words(info), len(lead.expandtabs(4))
-        if any(map(_MISTYPED_SPEC.fullmatch, words)):
+        for meant in (m for m, typos in _MISTYPED.items() if any(map(typos.fullmatch, words))):
             raise WeatherproofError(
                 "markdown_ambiguous",
                 f"`{info.strip()}` does not mark a formal block",
                 self.locate(start, fence.start(3), len(info)),
-                "did you mean `python spec`?",
+                f"did you mean `{meant}`?",
             )
         if ">" in lead or (indent >= 4 and not in_list):
             if not _is_read(words):

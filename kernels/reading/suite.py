@@ -19,6 +19,7 @@ MAX_VALUES = 100
 
 _SECTIONS = ("cases", "metrics", "tests")
 _OUR_KEY = re.compile(r"^(cases|metrics|tests|paper|tests_version):", re.MULTILINE)
+_COMPARES = re.compile(r"[<>]|[=!]=")
 _NEEDS: tuple[Literal["float64"]] = ("float64",)
 
 Section = dict[str, tuple[Node, Node]]
@@ -168,11 +169,22 @@ def _test(name: str, key: Node, node: Node, members: dict[str, list[str]]) -> Te
         name=name,
         level=shapes.choice(level, "`level`", get_args(Level)) if level else "L1",
         cases=tuple(cases),
-        require=tuple(source(entry, "a requirement") for entry in require),
+        require=tuple(map(_requirement, require)),
         xfail=source(xfail, "`xfail`") if xfail else None,
         needs=shapes.choice(needs, "`needs`", _NEEDS) if needs else None,
         location=key.location,
     )
+
+
+def _requirement(node: Node) -> Source:
+    """YAML joins an entry that is indented too far to the one above, and its dash is a minus."""
+    found = source(node, "a requirement")
+    first = (found.location.text or "")[(found.location.column or 1) - 1 :]
+    rest = found.code.removeprefix(first)
+    if not node.style and rest.startswith(" - ") and all(map(_COMPARES.search, (first, rest))):
+        message = "the next line is indented further, so it would be subtracted from this one"
+        raise shapes.error(node, message, "for two requirements, line them up; for one, quote it")
+    return found
 
 
 def _entries(node: Node | None) -> list[Node]:

@@ -47,3 +47,24 @@ def test_a_flag_that_names_no_guard_is_told_how_to(run):
     seen = Observation(findings=[Finding(type="error-flag", status="fail", message="errflg = 1")])
     (found,) = requirements.judge(run.scheme.tests[1], {"b": seen}, {}).findings
     assert found.status == "fail" and "guards: {VALUE: NUMBER}" in found.remediation_hint
+
+
+@pytest.mark.parametrize(
+    ("requirement", "status"),
+    [
+        ("order(linf(q - 2), 1 / q0) >= 1", "error"),  # the error falls to exactly 0
+        ("linf(q) <= abs(1 / (q0 - 1) / (q0 - 2))", "error"),
+        ('"near(q, 5, within=abs(1 / (q0 - 1) / (q0 - 2)))"', "error"),
+        ("1 / linf(q - q0) >= 1", "pass"),
+    ],
+)
+def test_an_infinite_order_or_limit_passes_nothing(tmp_path, requirement, status):
+    code = 'q0: Real["1"] = 1' + PROBLEM.replace('"]] = 1', '"]] = q0')
+    tests = f"cases: {{two: {{q0: [1, 2]}}}}\ntests:\n t:\n  cases: two\n  require: {requirement}"
+    scheme = compiled(write_spec(tmp_path, "near", code, tests=tests))
+    runs = {case.name: Run(scheme, case.name) for case in scheme.cases}
+    seen = {
+        name: Observation(one.prepared.start, snapshots=[Snapshot(one.clock, one.now.given)])
+        for name, one in runs.items()
+    }
+    assert requirements.judge(scheme.tests[0], seen, {}).status == status

@@ -42,6 +42,7 @@ IN_A_PROBLEM = [
     ('v: Field["K", x] = «u»', "place_mismatch", "drop an axis"),
     ("v = «sum(dz, axis=z)»", "place_mismatch", "give it a place"),
     ('integrate(lambda u, t, dt, n: «u[i + 1/2]», steps=1, dt="s")', "place_mismatch", "half"),
+    ("«conserved(heat=integral(start(u)))»", "test_cannot_fail", "the state"),
     ("v = «u[j + 1]»", "unknown_axis", "y = axis"),
     ("v = u[«i + 1/3»]", "bad_index", "never interpolates"),
     ("v = «u[0]»", "bad_index", "first(u, x)"),
@@ -140,6 +141,9 @@ IN_TESTS = [
     (CASE + "  one: {cases: pair, require: [«n == each(1)»]}", "bad_test", "each case"),
     (CASE + "  one: {cases: pair, require: [«max(base.u) > 0»]}", "bad_test", "`cases`"),
     (CASE + "  «one»: {cases: base, require: [max(start(u)) > 0]}", "test_cannot_fail", "state"),
+    *((CASE + f"  one:\n    cases: base\n    require: «{one}»", "test_cannot_fail", "`start(")
+      for one in ("l2(u - u) / l2(u) < 1", "abs(mean(u) / mean(u) - 1) < eps", "max(u) <= max(u)",
+                  'near(2 * u, 2 * u, within=1 * "K")')),
     (CASE + "  one: {cases: base, xfail: «cfl»}", "bad_test", "`stability`"),
     (CASE + "  one: {cases: base, xfail: «gaurd»}", "bad_test", "`guard`"),
     (CASE.replace("all", "«all»") + "  one: {cases: base, xfail: non-finite}", "bad_test", "own"),
