@@ -151,7 +151,8 @@ def request_for(
     judged = closure.values() if options.phase == "validate" else ()
     baselines = {} if releases is None else Shelf(Path(releases)).baselines(judged, harnesses)
     offers = read_offers(sources, closure, [placement.target for placement in placements])
-    return Request(closure, asked, wanted, placements, options, baselines, offers)
+    notes = tuple(project.passed_over(closure.values(), roots))
+    return Request(closure, asked, wanted, placements, options, baselines, offers, notes)
 
 
 def check_request(spec: PathLike | None, phase: Phase, level: Level, *, all_specs: bool) -> None:

@@ -20,7 +20,7 @@ from weatherproof.kernels.printing import Namer
 from weatherproof.schemas.errors import WeatherproofError, near_miss
 from weatherproof.schemas.graph import Call, Function, Input, Loop, Program, Sweep
 
-__all__ = ["Argument", "Routines", "Signature", "routines"]
+__all__ = ["Argument", "Routines", "Signature", "generated", "routines"]
 
 
 class _Names(Namer):
@@ -97,6 +97,15 @@ def routines(
         assert served is not None
         calls[number] = served
     return Routines(calls)
+
+
+def generated(program: Program, spec_id: str, supplied: Collection[str]) -> list[str]:
+    """The outermost of a spec's functions that a program calls, and that no routine stands for."""
+    if program.stepping and program.name == spec_id and "step" in supplied:
+        return []
+    own = {one.name for one in program.functions[:-1] if _offers(one, spec_id)}
+    called = (program.functions[number] for number in _outermost(program, spec_id, own))
+    return sorted({one.name for one in called if one.spec_id == spec_id}.difference(supplied))
 
 
 def _offers(function: Function, spec_id: str) -> bool:

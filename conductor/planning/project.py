@@ -1,7 +1,7 @@
 """A user's project: its specs, its target profiles and its sites."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -9,7 +9,7 @@ from pathlib import Path
 from weatherproof.conductor.planning.catalog import LIBRARY, Catalog
 from weatherproof.conductor.store.paths import absolute
 from weatherproof.kernels.backend import backend_for
-from weatherproof.kernels.reading import atmofab
+from weatherproof.kernels.reading import SPEC_FILES, atmofab
 from weatherproof.schemas.errors import Location, WeatherproofError, near_miss
 from weatherproof.schemas.events import NodeName
 from weatherproof.schemas.jobs import Language
@@ -101,6 +101,22 @@ class Project:
         names = dict.fromkeys(entry.metadata.spec_id for entry in own or entries)
         return [self.catalog.read(self.catalog.versions(name)[0]) for name in names]
 
+    def passed_over(self, closure: Iterable[Spec], roots: Sequence[Spec]) -> Iterator[str]:
+        """Say where a bundled spec is used, although one of its name lies in a likely place."""
+        bundled = [one.spec_id for one in closure if one.directory.is_relative_to(LIBRARY)]
+        if len(roots) > 1 and all(root.spec_id in bundled for root in roots):
+            yield f"the folder {self.folder} has no specs, so these are the bundled ones"
+        here = Path.cwd()
+        beside = dict.fromkeys(absolute(root.directory).parent for root in roots)
+        tops = [*(above / DEFAULT_SPECS for above in (here, *here.parents)), here / "specs"]
+        places = [here, here.parent, *beside, *tops]
+        places += [top / kind for top in tops for kind in ("component", "problem", "profile")]
+        places = [place for place in places if os.path.isdir(place)]  # noqa: PTH112 (never raises)
+        for name in bundled:
+            copies = (one / name for one in places if os.path.lexists(one / name / SPEC_FILES[0]))
+            if copy := next((one for one in copies if not _is_bundled(one)), None):
+                yield f"{name} is the bundled one, and not that in {absolute(copy)}: see `--specs`"
+
     @cached_property
     def _target_files(self) -> dict[str, Path]:
         folders = (LIBRARY.parent / "targets", self.folder / "targets")
@@ -174,6 +190,10 @@ class Project:
         groups = {"lowering": target.lowering, "block": target.block}
         keys = {f"{name}.{key}" for name, group in groups.items() for key in group.model_fields_set}
         return frozenset(keys | ({"threads"} & target.model_fields_set))
+
+
+def _is_bundled(folder: Path) -> bool:
+    return Path(os.path.realpath(folder)).is_relative_to(LIBRARY.resolve())
 
 
 def _toolchains(site: Site) -> list[str]:

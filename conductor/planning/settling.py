@@ -33,6 +33,7 @@ class Request:
     options: Options
     baselines: Mapping[Pair, Baseline] = field(default_factory=dict)
     offers: Sequence[Offer] = ()
+    notes: tuple[str, ...] = ()
 
     def compile(
         self,
@@ -44,13 +45,16 @@ class Request:
         """If ``lenient``, a spec that lacks source is left out, and does not stop the run."""
         compiled = compile_closure(workspace, self.closure, unformalised)
         targets = {p.target.target: p.target for p in self.placements}
-        notes = sources.unsuited(self.offers, targets.values())
+        notes = [*self.notes, *sources.unsuited(self.offers, targets.values())]
+        notes += sources.unread(self.offers)
         wanted: dict[str, list[str]] = {}
         supplied: dict[Pair, tuple[Supplied, ...]] = {}
         for name, target in targets.items():
             kept = self._supplied(compiled, target, lenient=lenient)
             wanted[name] = list(kept)
             supplied |= {(spec_id, name): code for spec_id, code in kept.items()}
+            for spec_id, code in kept.items():
+                notes += sources.left_generated(compiled[spec_id], code)
             left_out = (spec_id for spec_id in self.wanted[name] if spec_id not in kept)
             notes += [f"{one} is left out on {name}: it needs --source" for one in left_out]
         asked = tuple(n for n in self.asked if any((n, target) in supplied for target in targets))
@@ -64,7 +68,8 @@ class Request:
 
             workshop = Workshop.of([compiled[n] for n in asked], wanted, list(targets.values()))
             notes += workshop.notes
-        return Settled(self, lenient, compiled, asked, wanted, supplied, workshop, tuple(notes))
+        said = tuple(dict.fromkeys(notes))
+        return Settled(self, lenient, compiled, asked, wanted, supplied, workshop, said)
 
     def _supplied(
         self, compiled: Mapping[str, Compiled], target: Target, *, lenient: bool

@@ -1,6 +1,6 @@
 """Which of the user's folders of source stands for which spec, and in which kernels."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -147,3 +147,21 @@ def unsuited(offers: Sequence[Offer], targets: Iterable[Target]) -> list[str]:
         if not any(other.suits(target) for other in offers if other.spec_id == offer.spec_id)
     )
     return list(dict.fromkeys(notes))
+
+
+def unread(offers: Iterable[Offer]) -> Iterator[str]:
+    """Say which files are not judged, in case it is those that were edited."""
+    for sources in (offer.sources for offer in offers if offer.sources.leftovers):
+        (name, original), *others = sources.leftovers.items()
+        note = f"{sources.folder / name} is left out, as what a preprocessor made of {original}"
+        yield note + f"; likewise {len(others)} more" * bool(others)
+
+
+def left_generated(compiled: Compiled, supplied: Iterable[Supplied]) -> Iterator[str]:
+    """Say which functions of a spec are generated although source was given for others."""
+    for one in supplied:
+        from weatherproof.kernels.routines import generated  # most runs need none of it
+
+        for name in generated(compiled.scheme.kernel.program, one.spec_id, one.functions):
+            function = f"`{name}` of {one.spec_id}"
+            yield f"{one.sources.folder} has no routine for {function}, so that is generated"

@@ -22,7 +22,7 @@ MAX_BYTES = 32 * 2**20
 FIXED_FORM = (".f", ".for", ".ftn", ".f77", ".fpp")
 SUFFIXES = {"fortran": (".f90", ".f95", ".f03", ".f08", *FIXED_FORM), "cuda": (".cu",)}
 _HEADERS = (".h", ".inc", ".cuh", ".hpp")
-_INCLUDE = re.compile(r"""(?im)^[ \t]*#?[ \t]*include[ \t]*["'<]([^"'>\n]+)""")
+INCLUDE = re.compile(r"""(?im)^[ \t]*#?[ \t]*include[ \t]*["'<]([^"'>\n]+)""")
 _PLAIN = re.compile(r"(?im)^[ \t]*(?:module|namespace)\s+(\w+)_routines\b")
 _NARROW = "name a folder that holds only the scheme, or list the rest under `exclude` in " + BINDING
 
@@ -52,6 +52,14 @@ class Sources:
 
     def written_in(self, language: str) -> list[str]:
         return [name for name in self.files if _suffix(name) in SUFFIXES[language]]
+
+    @cached_property
+    def leftovers(self) -> dict[str, str]:
+        """`x.f90` beside `x.F90` is what a preprocessor left. For each such file, its original."""
+        names = self.written_in("fortran")
+        originals = {n.rpartition(".")[0]: n for n in names if PurePosixPath(n).suffix.isupper()}
+        others = (name for name in names if not PurePosixPath(name).suffix.isupper())
+        return {n: original for n in others if (original := originals.get(n.rpartition(".")[0]))}
 
     def stands_for(self, spec_ids: Iterable[str]) -> str | None:
         """The binding's spec; else the first of these whose plain routines are named here."""
@@ -94,7 +102,7 @@ def read_sources(folder: Path) -> Sources:
         if len(files) > MAX_FILES or size > MAX_BYTES:
             message = f"there are more than {MAX_FILES:,} files or {MAX_BYTES:,} bytes of source"
             raise WeatherproofError("source_too_large", message, where, _NARROW)
-        for included in _INCLUDE.findall(texts[name]):
+        for included in INCLUDE.findall(texts[name]):
             pending += by_last.get(PurePosixPath(included).name, ())
     return Sources(folder, dict(sorted(files.items())), texts, binding)
 

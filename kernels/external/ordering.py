@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable, Iterator
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
-from pathlib import PurePosixPath
 
 from weatherproof.kernels.external.building import defines_of
 from weatherproof.kernels.external.folder import Sources
@@ -33,13 +32,10 @@ class Code:
         self._has_libraries = bool(target.libraries.include_folders) or any(
             flag.startswith("-I") for flag in target.flags
         )
-        names = sources.written_in("fortran")
-        # `x.f90` beside `x.F90` is what a preprocessor left.
-        stems = {name.rpartition(".")[0] for name in names if PurePosixPath(name).suffix.isupper()}
         units = [
             survey(name, Reader(sources, name, defines_of(target), _width(target)))
-            for name in names
-            if PurePosixPath(name).suffix.isupper() or name.rpartition(".")[0] not in stems
+            for name in sources.written_in("fortran")
+            if name not in sources.leftovers
         ]
         included = {name for unit in units for name in unit.reader.included}
         self.units = {unit.name: unit for unit in units if unit.name not in included}
