@@ -21,6 +21,10 @@ NAMES = (
 """What no field may be called."""
 _SELF = "type(kernel_t), intent(inout) :: self"
 _AT = "type(kernel_t), intent(inout) :: at(:)"
+# For an array of fixed size, gfortran copies a default value whose pointers have no bounds, and
+# version 16 warns of that. With no memory for these copies, steps are taken the plain way.
+_COPIES = "type(kernel_t), allocatable :: at(:)"
+_MAKE_COPIES = "allocate(at(depth), source=self, stat=status)"
 
 
 class SeveralPrinter:
@@ -78,11 +82,12 @@ class SeveralPrinter:
         text.comment("Do the work of a step in one sweep, if that suits the grid.")
         with text.subroutine("sweep_step", "self, swept", threaded=True):
             text.line(_SELF, "logical, intent(out) :: swept")
-            text.annotated("type(kernel_t) :: at(most_steps)", "no array is copied")
-            text.line(f"integer :: depth, {self.pieces}")
+            text.annotated(_COPIES, "no array is copied")
+            text.line(f"integer :: depth, status, {self.pieces}")
             text.blank()
             text.line(f"call shape_sweeps(self, depth, {self.pieces})")
             text.line("swept = depth > 0", "if (.not. swept) return")
+            text.line(_MAKE_COPIES, "swept = status == 0", "if (.not. swept) return")
             self._scalars()
             text.line(*(f"self%{guard} = 0.0_dp" for guard in guards), "at(1) = self")
             self._fill_inputs()
@@ -100,13 +105,13 @@ class SeveralPrinter:
             clock.use()
             text.line(_SELF, "integer(c_int64_t), intent(inout) :: left")
             clock.declare()
-            text.annotated(
-                "type(kernel_t) :: at(most_steps)", "as each step sees it; no array is copied"
-            )
-            text.line(f"integer :: depth, wanted, steps, {self.pieces}")
+            text.annotated(_COPIES, "as each step sees it; no array is copied")
+            text.line(f"integer :: depth, wanted, steps, status, {self.pieces}")
             text.blank()
             text.line(f"call shape_sweeps(self, depth, {self.pieces})")
-            with text.block("do while (depth > 1 .and. left > 1)", "end do"):
+            text.line("if (depth < 2 .or. left < 2) return")
+            text.line(_MAKE_COPIES, "if (status /= 0) return")
+            with text.block("do while (left > 1)", "end do"):
                 text.line("wanted = int((left - 1) / ((left - 1) / depth + 1) + 1)", "steps = 0")
                 with text.block("do while (steps < wanted)", "end do"):
                     clock.start()
