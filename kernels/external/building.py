@@ -22,6 +22,8 @@ _SHOWN_LINES = 12
 _NEVER_THE_USERS = ("main.f90", "harness.f90", "monitors.f90", "main.cu", "kernel.cu")
 _NO_LIBRARY = re.compile(r"cannot find -l([\w.+-]+)|library not found for -l([\w.+-]+)")
 _UNDEFINED = re.compile(r"undefined reference to [`']([^'\n]+)'")
+_USED_AT = re.compile(r"(?m)^(.+):(\d+):(?:\(.*\):)? undefined reference")
+"""Newer linkers add the section, as in ``solve.f90:4:(.text+0x147):``."""
 _COMPILER_ERROR = re.compile(
     r"(?m)^(?P<file>[^\n:(]+)(?::(?P<line>\d+)(?::(?P<column>\d+)(?:-\d+)?)?|\((?P<row>\d+)\)):"
     r"(?:\n(?:[ \d]*\|.*\n|\n| {4}.*\n|\S+:\d+:\d+:\n)*| )"
@@ -163,7 +165,7 @@ class ExternalBackend(ABC):
             return Problem(reason="library_missing", message=message, hint=hint)
         if names := list(dict.fromkeys(_UNDEFINED.findall(said))):
             listed = ", ".join(f"`{name.removesuffix('_')}`" for name in names[:5])
-            used = re.search(r"(?m)^(.+):(\d+): undefined reference", said)
+            used = _USED_AT.search(said)
             return Problem(
                 reason="compile_failed",
                 message=f"nothing defines {listed}" + " and others" * (len(names) > 5),
