@@ -183,9 +183,10 @@ async def test_the_time_limit_fires(place, lease):
 )
 @in_loop
 async def test_only_resident_memory_is_limited(place, lease, code, ending):
-    grandchild = ("sh", "-c", '"$@"; exit', "sh", sys.executable, "-c", f"import mmap,time;{code}")
-    python = (sys.prefix, sys.base_prefix)
-    result = await lease.run(job(commands=(grandchild,), readable=python, memory_limit_mb=100))
+    python = Path(sys.executable).resolve()  # a remote sandbox lacks any links on the way there
+    grandchild = ("sh", "-c", '"$@"; exit', "sh", str(python), "-c", f"import mmap,time;{code}")
+    readable = (str(python.parent), sys.base_prefix)
+    result = await lease.run(job(commands=(grandchild,), readable=readable, memory_limit_mb=100))
     assert result.ending == ending
 
 

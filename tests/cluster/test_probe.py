@@ -128,7 +128,7 @@ def test_nvcc_is_found_under_cuda_home(tmp_path, monkeypatch, by_setup):
     (tmp_path / "few").mkdir()
     for name in ("bash", "readlink", "chmod", "bwrap"):
         if found := shutil.which(name):
-            (tmp_path / "few" / name).symlink_to(found)
+            (tmp_path / "few" / name).symlink_to(Path(found).resolve())
     variables = {"PATH": tmp_path / "few", "CUDA_HOME": tmp_path / "toolkit"}
     lines = tuple(f"export {name}='{value}'" for name, value in variables.items())
     for name, value in () if by_setup else variables.items():

@@ -10,6 +10,7 @@ import pytest
 
 import weatherproof.kernels.cuda
 from weatherproof.cluster.probe import probe
+from weatherproof.cluster.toolchain import FIXED
 from weatherproof.kernels.cuda.source import MAIN
 from weatherproof.schemas.sites import Site
 
@@ -46,8 +47,10 @@ def pretend_nvcc(toolkit):
     """It builds for the emulator, so that a target which takes itself for real can pass.
 
     It fails if its job was given a device, and what it builds fails unless its job was.
+    Like the real one, it uses the host compiler that a job can see, which may not be ours.
     """
-    cxx, emulator = compiler("cxx"), shutil.copytree(_EMULATOR, toolkit / "emulator")
+    cxx = shutil.which("g++", path=FIXED["PATH"]) or pytest.skip(f"needs g++ in {FIXED['PATH']}")
+    emulator = shutil.copytree(_EMULATOR, toolkit / "emulator")
     (emulator / "given.h").write_text(
         "#include <cstdlib>\n"
         'static int given = std::getenv("CUDA_VISIBLE_DEVICES") ? 1 : (std::abort(), 0);\n'
@@ -58,7 +61,7 @@ given*) exit 1 ;;
 *--version*) echo "Cuda compilation tools, release 13.0, V13.0.1" ;;
 *--dryrun*) ;;
 *trial.cu*) printf '#!/bin/sh\\necho ready\\n' >trial && chmod +x trial ;;
-*) exec {cxx.command} -std=c++17 -ffp-contract=off -I{here} -include given.h -x c++ {MAIN} \\
+*) exec {cxx} -std=c++17 -ffp-contract=off -I{here} -include given.h -x c++ {MAIN} \\
     {here}/emulator.cpp -o runner ;;
 esac"""
     return script(toolkit / "bin/nvcc", text)

@@ -78,6 +78,9 @@ class Modeller:
         self.tools.mkdir()
         found = {name: shutil.which(name) for name in (*_TOOLS.split(), "sha256sum")}
         found["fpm"] = Path(sysconfig.get_path("platlib"), "fpm", "fpm")  # not its Python launcher
+        # CMake gives a C link the Fortran compiler's libraries, and conda-forge's suit only its cc.
+        beside = Path(found["gfortran"] or "").resolve().parent
+        found["cc"] = shutil.which("cc", path=beside) or found["cc"]
         for name, path in found.items():
             if path is None or not Path(path).exists():
                 pytest.skip(f"needs {name}, which .ci/run installs")
