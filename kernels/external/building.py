@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from weatherproof.kernels.backend import Files, Toolbox, backend_for
+from weatherproof.kernels.external.outside import stamps
 from weatherproof.kernels.external.supply import Supply
 from weatherproof.kernels.routines import Routines
 from weatherproof.schemas.base import Model, content_id
@@ -103,7 +104,9 @@ class ExternalBackend(ABC):
     def identity(self) -> str:
         """All that shapes a bundle, beyond its programs and what shapes a generated one."""
         parts = (part for one in self.supplies for part in (one.sources.digest, one.program))
-        return content_id(*parts, self.target.libraries, *self.target.flags)
+        texts = (text for one in self.supplies for _, text in sorted(one.sources.texts.items()))
+        outside = stamps(texts, self.target)
+        return content_id(*parts, self.target.libraries, *self.target.flags, *outside)
 
     def served(self, kernel: Program) -> dict[Supply, Routines]:
         found = {one: one.served(kernel, self.offered(one)) for one in self.supplies}

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from tests.kernels.external.rig import place, refusal, write
+from tests.kernels.external.rig import backend, from_library, place, refusal, write
 from tests.kernels.rig import profile
 from weatherproof.kernels.external import folder, read_sources
 from weatherproof.kernels.external.ordering import Code
@@ -122,3 +122,19 @@ def test_what_is_past_a_limit_or_is_no_source_is_refused(tmp_path, monkeypatch):
     assert refusal(read_sources, tmp_path).reason == "source_too_large"
     write(tmp_path, {"bindings.yml": "spec: any\n"})
     assert refusal(read_sources, tmp_path).hint == "call it `binding.yaml`"
+
+
+@pytest.mark.parametrize(
+    ("edited", "counts"),
+    [("near.inc", True), ("sub/far.h", True), ("k.mod", True), ("libm.a", True), ("b.h", False)],
+)
+def test_an_edit_in_a_folder_that_the_profile_names_counts(tmp_path, edited, counts):
+    theirs = {"near.inc": '#include "sub/a.h"', "sub/a.h": '#include "far.h"\n#include "a.h"'}
+    shared = write(tmp_path / "shared", theirs | {edited: theirs.get(edited, "")})
+    code = write(tmp_path / "code", {"top.f90": "module top\nuse K\ninclude 'near.inc'\nend"})
+    folders = (str(shared),)
+    libraries = Libraries(include_folders=folders, library_folders=folders, link=("m",))
+    made = (from_library("kessler"), code, profile("fortran_cpu", libraries=libraries))
+    before = backend(*made).identity
+    write(shared, {edited: theirs.get(edited, "") + "\n! changed"})
+    assert (backend(*made).identity != before) == counts
