@@ -35,9 +35,9 @@ class Rejudged:
     tests: int = 0
     differences: list[str] = field(default_factory=list)
     figures: list[str] = field(default_factory=list)
-    """Differences that another machine's rounding could make: in a figure, or in a tie."""
-    unmatched: dict[str, str] = field(default_factory=dict)
-    """With why, the tests whose cases are not those that are set up or drawn here."""
+    """Differences that another machine could make: in a figure, a tie, or how a case is set up."""
+    draws: list[str] = field(default_factory=list)
+    """Differences in what was drawn. Other code, or another NumPy, is free to draw otherwise."""
     left: list[str] = field(default_factory=list)
     """The tests that stored evidence cannot decide."""
 
@@ -56,7 +56,7 @@ def rejudge(root: Path, folder: Path, meta: RunMeta, ledger: Sequence[Event]) ->
         return found
 
     again = run_to_end(lambda: judge_again(folder, ir_folder, ir, verdict, meta))
-    _hold(verdict.tests, again, found)
+    _hold(verdict.tests, again, {case.name for case in ir.scheme.cases}, found)
     dossier = gates.Dossier(
         root,
         folder.parents[1],
@@ -76,7 +76,7 @@ def rejudge(root: Path, folder: Path, meta: RunMeta, ledger: Sequence[Event]) ->
     return found
 
 
-def _hold(tests: Sequence[TestVerdict], again: Replayed, found: Rejudged) -> None:
+def _hold(tests: Sequence[TestVerdict], again: Replayed, stated: set[str], found: Rejudged) -> None:
     """A spec's own test comes first, should a later version add one of the same name."""
     waiting: defaultdict[str, list[TestVerdict]] = defaultdict(list)
     for test in again.tests:
@@ -88,7 +88,8 @@ def _hold(tests: Sequence[TestVerdict], again: Replayed, found: Rejudged) -> Non
         if now is None or _rests_on_another_run(test):
             found.left.append(test.name)
         elif why := _other_cases(test, now, again.other_inputs):
-            found.unmatched[test.name] = why
+            kind = found.figures if stated.issuperset(now.cases) else found.draws
+            kind.append(f"`{test.name}` was not judged again: {why}")
         elif now.status == test.status:
             found.tests += 1
             found.figures += _other_figures(test, now)

@@ -251,12 +251,8 @@ class _Check:
             status, why = "warn", "; it was judged on another machine, or by another NumPy"
         for difference in again.figures:
             self.say("verdict", path, difference + why, status=status)
-        for (
-            test,
-            how,
-        ) in again.unmatched.items():  # other code or libraries may draw otherwise
-            message = f"`{test}` was not judged again: {how}{why}"
-            self.say("verdict", path, message, status="not-applicable" if why else "fail")
+        for difference in again.draws:
+            self.say("verdict", path, difference + why, status="not-applicable" if why else "fail")
         for test in again.left:
             message = f"`{test}` was not judged again: stored evidence cannot decide it"
             self.say("verdict", path, message, status="not-applicable")

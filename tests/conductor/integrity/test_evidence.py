@@ -334,6 +334,19 @@ def test_a_later_release_may_frame_and_draw_its_cases_otherwise(here, monkeypatc
         assert "`agrees_with_the_reference` was not judged again" in found.findings[0].message
 
 
+def test_a_case_that_was_run_on_another_input_passes_on_no_machine(here, monkeypatch):
+    usual = replaying.prepare
+
+    def swapped(scheme, case):
+        slow = scheme.cases[0].model_copy(update={"name": "fast"})
+        return usual(scheme, slow if case.name == "fast" else case)
+
+    monkeypatch.setattr(replaying, "prepare", swapped)
+    assert "its case `fast` was run on another input" in faults()[0]
+    monkeypatch.setattr(verifying, "host_id", lambda: "another")
+    assert verify().status == "warn"
+
+
 def test_a_later_release_may_add_a_test_with_a_name_that_a_spec_took(here, monkeypatch):
     async def added(_):
         return bench.conclude("fades", [], ())
