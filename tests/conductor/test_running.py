@@ -83,6 +83,14 @@ def test_a_cached_run_probes_nothing_and_starts_no_ray(project, monkeypatch):
     assert {event.event for event in run.events} == {"run_started", "node_finished", "run_finished"}
 
 
+def test_verify_judges_again_the_draw_whose_steps_share_a_sweep(project):
+    run = project.run("heat3d")
+    # Three small grids, a long one for each axis, and that one.
+    assert len(run.test("heat3d", "agrees_with_the_reference")["cases"]) == 7
+    found = weatherproof.verify()
+    assert (found.status, found.findings) == ("pass", ())
+
+
 def test_a_flipped_sign_fails_its_component_and_blocks_its_dependents(project):
     project.edit(FLUX, "right) - nu *", "right) + nu *")
     run = project.run(PROBLEM)
