@@ -1,5 +1,6 @@
 """Write a release's README: how to build and call it, and how far to trust it."""
 
+import re
 from collections.abc import Iterable, Sequence
 
 from weatherproof.conductor.releases.builds import Build
@@ -94,7 +95,8 @@ def _refusal(guard: str) -> str:
 
 
 def _plain(words: str) -> str:
-    return " ".join(words.split()).replace("<", "&lt;")
+    """No tag can open. A comparison is left alone, since in `code` an escape would show."""
+    return re.sub(r"<(?!=? )", "&lt;", " ".join(words.split()))
 
 
 def _table(heading: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

@@ -257,14 +257,15 @@ def test_a_warning_and_a_doubtful_claim_are_released_only_in_so_many_words(shop)
     assert shop.run("slab", level="L3").result.status == "warn"
     assert "wind is partially-verified" in refusal("caveat_missing", "slab", allow_warn=True)
 
-    caveat = "The wind is not independently verified."
+    caveat = "The wind is not independently verified where `w <= 0` or `z < 1` <b>yet</b>."
     narration = f"  narration: {{what: Wind., claims_referenced: [wind], caveats: [{caveat}]}}\n"
     shop.edit("slab", "  claims:", f"{narration}  claims:", "tests.md")
     assert shop.run("slab", level="L3").result.status == "warn"
     assert "--allow-warn" in refusal("not_certified", "slab")
     made = weatherproof.promote("slab", allow_warn=True)
     assert made.status == "warn" and "partially-verified" in made.warnings[0]
-    assert caveat in made.caveats and caveat in (made.path / "README.md").read_text()
+    assert caveat in made.caveats
+    assert "`w <= 0` or `z < 1` &lt;b>yet&lt;/b>." in (made.path / "README.md").read_text()
 
 
 def test_releases_build_and_run_where_there_is_no_python(shop, tmp_path):
