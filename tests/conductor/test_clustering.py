@@ -89,7 +89,7 @@ def test_a_cluster_on_this_machine_uses_only_loopback():
     assert again[0] == f"cluster `default` is up already, at {up['address']}"
     assert {
         f"dashboard: {up['dashboard_url']}",
-        f"  sign in with the `token` in {up['record']}",
+        f"  sign in with the `token` in {os.path.relpath(up['record'])}",
     } <= set(again)
     assert [json.loads(line)["changed"] for line in (first, down, status)] == [True, True, False]
     assert traffic.inside and not traffic.outside

@@ -6,6 +6,7 @@ import pytest
 
 import weatherproof
 from tests.kernels.language.rig import compiled, write_spec
+from weatherproof.conductor.store.verdicts import _suffix
 from weatherproof.schemas.errors import WeatherproofError
 
 pytestmark = pytest.mark.usefixtures("one_ray")
@@ -59,6 +60,8 @@ def test_keep_going_reaches_the_level_asked_for_and_hides_no_failure(empty):
     path = run("high", level="L3").path("high") / "verdict.json"
     # As if the failure had cut another test short.
     path.write_text(json.dumps(json.loads(path.read_text()) | {"complete": False}))
+    key, aggregate = path.parent.name.partition("-")[0], path.with_name("aggregate_verdict.json")
+    path.parent.rename(path.parent.with_name(f"{key}-{_suffix(path, aggregate)}"))
     assert run("high", keep_going=True).result.status == "fail"
 
 
