@@ -14,7 +14,8 @@ from tests.stress.faults import draw
 from tests.stress.stage import in_namespaces
 
 ROOT = Path(__file__).parents[2]
-CROWD, FULL_WORKSPACE = 5, 20
+CROWD = 5
+FAULTS = {20: "disk workspace", 2026: "kill conductor", 2011: "link drop"}
 
 
 @pytest.fixture(scope="module")
@@ -23,7 +24,7 @@ def records(tmp_path_factory):
     if os.geteuid() != 0 or refusal.returncode != 0:
         pytest.skip("needs root, and the right to make mount and process namespaces")
     folder = tmp_path_factory.mktemp("records")
-    seeds = ("--crowds", "1", "--seed", str(CROWD), "--also", str(FULL_WORKSPACE))
+    seeds = ("--crowds", "1", "--seed", str(CROWD), "--also", *map(str, FAULTS))
     argv = [sys.executable, "-m", "tests.stress", folder, *seeds]
     done = subprocess.run(argv, cwd=ROOT, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout + done.stderr
@@ -40,10 +41,11 @@ def test_four_conductors_and_gc_share_a_workspace(crowd):
     assert not checks.breaches(crowd)
 
 
-def test_a_run_that_fills_its_workspace_says_so_and_loses_nothing(records):
-    plan = draw(FULL_WORKSPACE)
-    assert (plan.what, plan.lasts_sec) == ("workspace", None)
-    assert not checks.breaches(records[f"fault-{FULL_WORKSPACE}"])
+@pytest.mark.parametrize("seed", FAULTS, ids=FAULTS.get)
+def test_a_run_that_is_struck_ends_clearly_and_loses_nothing(records, seed):
+    plan = draw(seed)
+    assert (f"{plan.kind} {plan.what}", plan.lasts_sec) == (FAULTS[seed], None)
+    assert not checks.breaches(records[f"fault-{seed}"])
 
 
 def events(seen, name, **fields):
