@@ -14,7 +14,7 @@ from typing import Any
 
 from weatherproof.cluster.engine.settings import driver_options, patch
 from weatherproof.cluster.process_tree import mark
-from weatherproof.cluster.watchdog import WatchedFolder, is_full
+from weatherproof.cluster.watchdog import WatchedFolder
 from weatherproof.schemas.errors import WeatherproofError
 
 _CONFIG = {
@@ -177,9 +177,6 @@ def short_temporary_folder() -> Path:
 def explain(error: BaseException, folder: Path | None = None) -> WeatherproofError:
     if isinstance(error, WeatherproofError):
         return error
-    if folder and is_full(folder):
-        message = f"Ray did not start: the disk of the temporary folder {folder.parent} is full"
-        return WeatherproofError("ray_start_failed", message, hint="free some room, or set TMPDIR")
     logs = [*folder.glob("*.log"), *folder.glob("session_2*/logs/*.err")] if folder else []
     return WeatherproofError(
         "ray_start_failed",

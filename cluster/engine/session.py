@@ -19,6 +19,7 @@ from typing import Any
 
 from weatherproof.cluster.engine import embedded, joining
 from weatherproof.cluster.engine import settings as engine_settings
+from weatherproof.cluster.engine.disk import DiskWatch
 from weatherproof.cluster.watchdog import WatchedFolder
 from weatherproof.schemas.errors import WeatherproofError
 
@@ -82,6 +83,13 @@ class Engine:
         """Whether our own Ray has died. To send it anything large would then end this process."""
         return self._life is not None and any(p.poll() is not None for p in self._life.vital)
 
+    def loss(self, reason: str, what: str, hint: str | None = None) -> WeatherproofError:
+        """The error for the death of Ray or of an actor, with its likely cause if we saw one."""
+        disk = self._life.disk if self._life else None
+        if disk and disk.has_filled():
+            return disk.error(reason, what)
+        return WeatherproofError(reason, what, hint=hint)
+
     def actor_options(self) -> dict[str, Any]:
         """Once started: what puts an actor on our own node, where the user's keys and files are."""
         import ray
@@ -120,6 +128,7 @@ class _Life:
     def __init__(self, wish: _Wish) -> None:
         self.claims = 0
         self.vital: list[subprocess.Popen[bytes]] = []
+        self.disk: DiskWatch | None = None
         self.ready: Future[Dashboard | None] = Future()
         self.ready.set_running_or_notify_cancel()  # so that one waiter cannot cancel it for all
         self._ended: Future[None] = Future()
@@ -154,9 +163,12 @@ class _Life:
             return None
         folder = WatchedFolder(embedded.short_temporary_folder())
         undo.callback(folder.close)
+        self.disk = DiskWatch(folder.path, undo)
         try:
             url, token = self._embed(folder, undo) if wish.address is None else self._join(undo)
         except Exception as error:
+            if self.disk.has_filled() and not isinstance(error, WeatherproofError):
+                raise self.disk.error("ray_start_failed", "Ray did not start") from error
             raise embedded.explain(error, folder.path) from error
         if not (wish.dashboard and url):
             return None

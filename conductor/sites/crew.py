@@ -72,7 +72,7 @@ class Crew:
     async def actor(self, key: Key) -> Any:
         await asyncio.shield(self.warm_up())
         if self._dead_ray or self._engine.lost:
-            raise _ray_lost()
+            raise self._ray_lost()
         return self._actors[key] if key in self._actors else self._make(key)
 
     def serving(self, key: Key) -> Any:
@@ -132,7 +132,7 @@ class Crew:
         while not wait([made], timeout=1).done:
             if self._engine.lost or time.monotonic() > deadline:
                 self._dead_ray = True
-                raise _ray_lost()
+                raise self._ray_lost()
         return made.result()
 
     async def _take_pulse(self, actor: Any) -> None:
@@ -160,7 +160,7 @@ class Crew:
         try:
             await asyncio.wait([reply, self._pulses[actor]], return_when=asyncio.FIRST_COMPLETED)
             if self._engine.lost:
-                raise _ray_lost()
+                raise self._ray_lost()
             if not reply.done():
                 raise exceptions.RayError("the actor does not answer")
             return reply.result()
@@ -169,16 +169,16 @@ class Crew:
                 raise WeatherproofError.of(error.cause.problem) from None
             if not isinstance(error.cause, exceptions.RayActorError):
                 raise
-            raise WeatherproofError("critic_lost", "the critic of this run died") from error
+            raise self._engine.loss("critic_lost", "the critic of this run died") from error
         except exceptions.RayError as error:
             if self._actors.get(key) is actor:
                 del self._actors[key]
             if key == LEAF:
                 cause, hint = "the actor that calls the model died", "run again; replies are kept"
-                raise WeatherproofError("leaf_lost", cause, hint=hint) from error
+                raise self._engine.loss("leaf_lost", cause, hint) from error
             if isinstance(key, int):
-                raise WeatherproofError("critic_lost", "the critic of this run died") from error
-            raise WeatherproofError("site_lost", f"the actor of site `{key}` died") from error
+                raise self._engine.loss("critic_lost", "the critic of this run died") from error
+            raise self._engine.loss("site_lost", f"the actor of site `{key}` died") from error
         finally:
             reply.cancel()
 
@@ -193,10 +193,9 @@ class Crew:
             self._actors.clear()
             self._engine.stop()
 
-
-def _ray_lost() -> WeatherproofError:
-    hint = "run again; finished work is kept"
-    return WeatherproofError("ray_lost", "Ray has died, or no longer starts actors", hint=hint)
+    def _ray_lost(self) -> WeatherproofError:
+        hint = "run again; finished work is kept"
+        return self._engine.loss("ray_lost", "Ray has died, or no longer starts actors", hint)
 
 
 async def wind_down(task: asyncio.Future[Any]) -> None:

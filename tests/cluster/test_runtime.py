@@ -177,12 +177,34 @@ def test_a_full_disk_is_an_error(tmp_path, fields):
         lease = open_lease("here", Site(workdir={str(tmp_path)!r}))
         asyncio.run(lease.run(Job(job_id="a", kind="run", {fields})))
     """
+    assert "[disk_full]" in on_a_small_disk(tmp_path, holder).stderr
+
+
+def test_a_disk_that_filled_under_ray_is_named_when_there_is_room_again(tmp_path):
+    holder = f"""if True:
+        import contextlib, pathlib
+        from weatherproof.cluster.engine.disk import DiskWatch
+        ballast = pathlib.Path({str(tmp_path)!r}, "ballast")
+        with contextlib.ExitStack() as undo:
+            disk = DiskWatch(ballast.with_name("ray"), undo)
+            assert not disk.has_filled()
+            ballast.write_bytes(bytes(1 << 20))
+            disk._filled.wait(60)
+            ballast.unlink()
+            assert disk.has_filled()
+        print(disk.error("site_lost", "it died"))
+    """
+    done = on_a_small_disk(tmp_path, holder)
+    assert f"it died: the disk of the temporary folder {tmp_path} is full" in done.stdout, done
+
+
+def on_a_small_disk(folder, program):
     small_disk = ["unshare", "--mount", *(["--map-root-user"] if os.geteuid() else []), "sh", "-c"]
-    small_disk += ['mount -t tmpfs -o size=1m none "$0" && exec "$@"', tmp_path]
+    small_disk += ['mount -t tmpfs -o size=1m none "$0" && exec "$@"', folder]
     if subprocess.run([*small_disk, "true"], check=False).returncode != 0:
         pytest.skip("cannot mount a small file system")
-    argv = [*small_disk, sys.executable, "-c", holder]
-    assert "[disk_full]" in subprocess.run(argv, capture_output=True, text=True, check=False).stderr
+    argv = [*small_disk, sys.executable, "-c", program]
+    return subprocess.run(argv, capture_output=True, text=True, check=False)
 
 
 @pytest.mark.parametrize("way", ["local", "ssh", "sbatch"])
