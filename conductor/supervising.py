@@ -59,10 +59,15 @@ def _relay_to(child: int) -> None:
         os.kill(child, _RELAY)
 
 
-def _tie_to(parent: int) -> None:
+def die_with(parent: int) -> None:
+    """Have this process killed when its parent ends, or now if that has ended already."""
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL.value, 0, 0, 0)
     if os.getppid() != parent:
         os.kill(os.getpid(), signal.SIGKILL)
+
+
+def _tie_to(parent: int) -> None:
+    die_with(parent)
     heard, hearing = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
     signal.set_wakeup_fd(hearing, warn_on_full_buffer=False)
 

@@ -5,17 +5,15 @@ So the watcher moves to a child, and the process that the script waits for becom
 passes signals on, and stays until the watcher gives an exit code or the model has ended.
 """
 
-import ctypes
 import fcntl
 import os
-import signal
 import sys
 from contextlib import suppress
 from dataclasses import dataclass
 
+from weatherproof.conductor.supervising import die_with
 from weatherproof.conductor.watch.keeper import PASSED_ON
 
-_PR_SET_PDEATHSIG = 1
 _SHELL = """\
 for n; do trap "echo pass $n >&8 2>/dev/null; caught=1" "$n"; done
 caught=1
@@ -52,9 +50,7 @@ def step_back() -> Front:
         os.dup2(ends[0], 8)
         os.dup2(ends[1], 9)
         os.execv("/bin/sh", ["sh", "-c", _SHELL, "sh", *(str(n.value) for n in PASSED_ON)])
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL.value, 0, 0, 0)
-    if os.getppid() != shell:
-        os.kill(os.getpid(), signal.SIGKILL)
+    die_with(shell)
     os.close(lifeline[0])
     current = Front(orders, lifeline[1])
     return current
