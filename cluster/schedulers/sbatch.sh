@@ -73,7 +73,9 @@ listen() {
     report_end "$(last_words)"
 }
 
-last_words() { cat <&"$log"; }
+# Opened anew, though its name may be gone: the helpers share `log`, and with it one place in the
+# file, and the first to read it is not always the first to report.
+last_words() { cat "/proc/$BASHPID/fd/$log"; }
 
 renew_claim() { touch -c -- "$record"; }
 

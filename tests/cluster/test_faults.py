@@ -123,6 +123,25 @@ async def test_a_lost_allocation_is_named_and_taken_anew(remote, slurm, schedule
         assert (await lease.machine()).allocation != first
 
 
+@in_loop
+async def test_last_words_are_told_by_whoever_reports_the_end(
+    slurm, workdir, tmp_path, monkeypatch
+):
+    # Several helpers notice an end. The first to ask how it came about is kept waiting.
+    (slow := tmp_path / "squeue").write_text(
+        f'#!/bin/bash\n[[ $* == *--states=all ]] && mkdir "$0.asked" && sleep {PATIENCE_SEC}\n'
+        f'exec {shutil.which("squeue")} "$@"\n'
+    )
+    slow.chmod(0o700)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    async with open_lease("there", Site(scheduler="slurm", workdir=str(workdir))) as lease:
+        brood = await start_brood(lease)
+        with next(workdir.glob("*.queue/log")).open("a") as log:
+            log.write("the node is on fire\n")
+        slurm.command("scancel", "--full", "--signal=TERM", (await lease.machine()).allocation)
+        await expect_loss(lease, brood, "(?s)allocation_lost.*on fire")
+
+
 @by_slurm
 @in_loop
 async def test_a_job_that_is_never_scheduled_is_cancelled(remote, slurm, scheduler):
