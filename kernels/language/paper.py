@@ -1,10 +1,11 @@
 """Compile the claims and figures of a spec's paper, and hold each to its unit."""
 
 from weatherproof.kernels.language.arithmetic import number
+from weatherproof.kernels.language.cancelling import looks_at
 from weatherproof.kernels.language.expressions import evaluate
 from weatherproof.kernels.language.scope import Scope
 from weatherproof.kernels.language.values import Quantity, SpecError, Traced, describe_unit
-from weatherproof.kernels.language.verification import expression, looks_at, scalar, used_by
+from weatherproof.kernels.language.verification import expression, scalar, used_by
 from weatherproof.schemas.errors import WeatherproofError
 from weatherproof.schemas.graph import AXES, Elsewhere, Given
 from weatherproof.schemas.ir import Claim, Figure, Paper
@@ -53,7 +54,7 @@ def _figure(scope: Scope, figure: FigureSource) -> Figure:
 def _computed(scope: Scope, source: Source, unit: str | None, *, is_scalar: bool) -> Traced:
     """What a run gives."""
     value = _of_one_case(scope, source, unit, "the quantity", is_scalar=is_scalar)
-    if not looks_at(scope.trace, [value.node], ("state", "clock")):
+    if not looks_at(scope.trace, [value.node]):
         raise WeatherproofError(
             "test_cannot_fail",
             f"`{source.code}` does not look at anything that the kernel computes",

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
+from weatherproof.kernels.language.formulas import Formulas
 from weatherproof.kernels.language.values import (
     EVERYWHERE,
     Margins,
@@ -91,6 +92,7 @@ class Trace:
         self.root = self.graph = Graph(None)
         self.topology = "---"
         self.instances: list[Instance] = []
+        self.formulas = Formulas(self.root.nodes, lambda number: self.instances[number].function)
         self.origin: Origin = None
         self.kernel_nodes: list[int] = []
         """For each node of the kernel's entry, the one of the set-up graph that it was cut from."""
@@ -184,7 +186,7 @@ class Trace:
             if callee.bodiless:
                 graph.bodiless[position] = callee.bodiless
         if graph is self.root:
-            if _varies(node, graph.varying):
+            if follows_the_run(node, graph.varying):
                 graph.varying.add(position)
                 if _is_instantaneous(node, graph.instantaneous):
                     graph.instantaneous.add(position)
@@ -280,7 +282,7 @@ class Trace:
         return isinstance(value, Traced) and value.node in self.root.varying
 
 
-def _varies(node: Node, varying: set[int]) -> bool:
+def follows_the_run(node: Node, varying: set[int]) -> bool:
     if isinstance(node, Given):
         return node.role in ("state", "result", "clock")
     if isinstance(node, Elsewhere):

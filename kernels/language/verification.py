@@ -8,7 +8,7 @@ from typing import get_args
 
 from weatherproof.kernels.language import saved
 from weatherproof.kernels.language.arithmetic import common_dimension, common_place, number, operate
-from weatherproof.kernels.language.cancelling import cancels
+from weatherproof.kernels.language.cancelling import cancels, looks_at
 from weatherproof.kernels.language.expressions import elsewhere, evaluate, look_elsewhere
 from weatherproof.kernels.language.monitors import RELATION_SIGNS, Monitors, drift_scale
 from weatherproof.kernels.language.parsing import parse
@@ -160,7 +160,7 @@ def compile_test(
         return Test(**head, xfail=check, xfail_quantity=quantity)
     operands = [operand for requirement in requirements for operand in requirement.operands]
     timed = any(requirement.timed for requirement in requirements)
-    if not (timed or looks_at(scope.trace, operands, ("state", "result", "clock"))):
+    if not (timed or looks_at(scope.trace, operands)):
         raise WeatherproofError(
             "test_cannot_fail",
             f"`{test.name}` does not look at anything that the kernel computes",
@@ -175,12 +175,6 @@ def compile_test(
         needs=test.needs,
         location=test.location,
     )
-
-
-def looks_at(trace: Trace, roots: Sequence[int], roles: Sequence[str]) -> bool:
-    """Whether they follow a value that the run computes."""
-    used = used_by(trace, roots, through_start=False)
-    return any(node.op == "given" and node.role in roles for node in used)
 
 
 def _expected_failure(
