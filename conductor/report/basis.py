@@ -12,6 +12,7 @@ from weatherproof.conductor.report.markup import (
     facts,
     join,
     note,
+    sentence,
     some,
     table,
     tag,
@@ -82,7 +83,7 @@ def gates(story: Story) -> Iterator[Child]:
             tag("span", one.type.replace("-", " "), class_="whole"),
             [
                 f"{one.probe}: " if one.probe else None,
-                story.local(one.message).removeprefix("not evaluated: "),
+                sentence(story.local(one.message).removeprefix("not evaluated: ")),
             ],
         ]
         for one in sorted(record.gates, key=lambda one: one.status != "fail")
@@ -167,7 +168,7 @@ def models(story: Story) -> Iterator[Child]:
                 f"{call.phase}.{call.substep}",
                 call.model,
                 f"{call.usage.tokens:,}",
-                story.local(call.problem.message)
+                sentence(story.local(call.problem.message))
                 if call.problem
                 else "cached" if call.cached else f"answered in {call.seconds:.1f} s",
             )
@@ -195,7 +196,7 @@ def models(story: Story) -> Iterator[Child]:
             (
                 str(entry.key),
                 f"{by.model}, in {count(by.attempts, 'attempt')}",
-                [tag("p", story.local(one.summary)) for one in by.failed] or "none",
+                [tag("p", sentence(story.local(one.summary))) for one in by.failed] or "none",
             )
             for entry, by in written
         ],
@@ -225,7 +226,9 @@ def warnings(story: Story) -> Iterator[Child]:
         yield note("No compiler gave a warning.")
     if raised:
         yield listing(("Node", "Floating-point flags", "Cases"), raised)
-        yield note("Flags are not judged: the arm of a `where` that is not taken may raise them.")
+        yield note(
+            sentence("Flags are not judged: the arm of a `where` that is not taken may raise them.")
+        )
 
 
 def provenance(story: Story) -> Iterator[Child]:
@@ -255,7 +258,10 @@ def provenance(story: Story) -> Iterator[Child]:
                 )
                 for site, one in list(machines.items())[:_MOST_ROWS]
             ),
-            ("Trouble at sites", some([story.local(one.problem.message) for one in troubles], 4)),
+            (
+                "Trouble at sites",
+                sentence(some([story.local(one.problem.message) for one in troubles], 4)),
+            ),
             ("Ledger", [f"{len(record.events):,} entries, ending in ", tag("code", record.head)]),
         )
     )

@@ -1,6 +1,7 @@
 """Build HTML, SVG and XML so that text stays text: only what ``tag`` made passes unescaped."""
 
 import html
+import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import TypeAlias
@@ -59,6 +60,11 @@ def tag(element: str, /, *children: Child, **attributes: str | float | None) -> 
 
 def _attribute(value: str | float) -> str:
     return _rendered(value) if isinstance(value, str) else f"{round(value, 1):.10g}"
+
+
+def sentence(text: str) -> Markup:
+    """A message, with what it quotes between backticks set as code."""
+    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", _rendered(text)))
 
 
 def mark(status: str) -> str:

@@ -10,6 +10,7 @@ from weatherproof.conductor.report.markup import (
     facts,
     join,
     note,
+    sentence,
     some,
     table,
     tag,
@@ -82,14 +83,15 @@ def problem(story: Story, one: Problem) -> Markup:
 
 def finding(story: Story, one: Finding) -> Markup:
     rule = one.relation or (one.location and (one.location.text or "").strip())
+    case = (tag("b", one.probe), ": ") if one.probe else None
     return tag(
         "div",
-        tag("p", (tag("b", one.probe), ": ") if one.probe else None, story.local(one.message)),
+        tag("p", case, sentence(story.local(one.message))),
         facts(
             (
                 ("Rule", rule and tag("code", rule)),
                 ("Where", one.location and tag("code", story.local(one.location))),
-                ("Hint", one.remediation_hint and story.local(one.remediation_hint)),
+                ("Hint", one.remediation_hint and sentence(story.local(one.remediation_hint))),
             )
         ),
         class_="finding",
@@ -173,9 +175,9 @@ def _measured(story: Story, test: TestVerdict) -> Iterator[Child]:
             yield tag("code", rule) if rule else None
             for message, cases in list(said.items())[:room]:
                 where = some(cases, 3) if len(cases) <= 3 else count(len(cases), "case")
-                yield tag("p", message, " ", tag("small", where))
+                yield tag("p", sentence(message), " ", tag("small", where))
         room -= len(said)
     if room < 0:
         yield note(f"And {-room:,} more.")
     if test.problem:
-        yield tag("p", story.local(test.problem.message))
+        yield tag("p", sentence(story.local(test.problem.message)))

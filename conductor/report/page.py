@@ -14,6 +14,7 @@ from weatherproof.conductor.report.markup import (
     count,
     join,
     note,
+    sentence,
     some,
     table,
     tag,
@@ -118,7 +119,7 @@ class _Page:
                 tag("span", f"score: {basis.score(story)}", class_="label"),
                 class_="outcome",
             ),
-            (tag("p", text, class_="caveat") for text in self._caveats()),
+            (tag("p", sentence(text), class_="caveat") for text in self._caveats()),
         )
 
     def _caveats(self) -> Iterator[str]:
