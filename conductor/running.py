@@ -160,7 +160,8 @@ def check_request(spec: PathLike | None, phase: Phase, level: Level, *, all_spec
         raise WeatherproofError("usage", "name one spec, or ask for all of them")
     if phase not in get_args(Phase):
         hint = near_miss(str(phase), get_args(Phase))
-        raise WeatherproofError("usage", f"`{phase}` is not a phase", hint=hint)
+        notes = ("a run takes one spec with its dependencies, or all specs, and then a phase",)
+        raise WeatherproofError("usage", f"`{phase}` is not a phase", hint=hint, notes=notes)
     if level not in get_args(Level):
         hint = f"the levels are {', '.join(get_args(Level))}"
         raise WeatherproofError("usage", f"`{level}` is not a level", hint=hint)

@@ -105,14 +105,14 @@ def command(
 
 
 def _describe(findings: Sequence[Finding], overall: str | None) -> None:
-    console, width = output.console(), max(len(finding.type) for finding in findings)
+    width = max(len(finding.type) for finding in findings)
     for finding in findings:
         said = output.local(f"{finding.type:<{width}}  {finding.message}")
-        console.print(Text.assemble(badge(finding.status), said), soft_wrap=True)
+        output.show(badge(finding.status), said)
         for line in _particulars(finding) if finding.status != "pass" else ():
-            console.print(" " * 12 + output.local(line), soft_wrap=True)
+            output.show(" " * 12, output.local(line))
     if overall:
-        console.print(f"\n{overall.upper()}", style="bold")
+        output.show(Text(f"\n{overall.upper()}", "bold"))
 
 
 def _particulars(finding: Finding) -> Iterator[str]:

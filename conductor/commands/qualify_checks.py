@@ -58,17 +58,16 @@ def command(
 
 
 def _describe(result: CheckQualification) -> None:
-    console = output.console()
     width = max(len(output.local(one.program)) for one in result.programs)
     for kind in result.counts:
-        console.print(f"{kind}: {_tally(result, kind)}", style="bold")
+        output.show(Text(f"{kind}: {_tally(result, kind)}", "bold"))
         for one in (one for one in result.programs if one.kind == kind):
-            word = (f"  {one.outcome.replace('_', ' '):<13}", _STYLES.get(one.outcome, "green"))
+            word = Text(f"  {one.outcome.replace('_', ' '):<13}", _STYLES.get(one.outcome, "green"))
             said = f"{output.local(one.program):<{width}}  {output.local(_why(one))}".rstrip()
-            console.print(Text.assemble(word, said), soft_wrap=True)
+            output.show(word, said)
     for note in result.notes:
-        console.print(f"note: {output.local(note)}", soft_wrap=True)
-    console.print(f"\n{result.status.upper()}", style="bold")
+        output.show(f"note: {output.local(note)}")
+    output.show(Text(f"\n{result.status.upper()}", "bold"))
 
 
 def _tally(result: CheckQualification, kind: Kind) -> str:
