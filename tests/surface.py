@@ -7,11 +7,12 @@ except for `required`, and for `null` in what a program reads, with which it is 
 """
 
 import inspect
+import io
 import json
 import re
 import sys
 from collections.abc import Mapping
-from contextlib import chdir
+from contextlib import chdir, redirect_stdout
 from datetime import datetime
 from enum import EnumType
 from pathlib import Path
@@ -32,7 +33,7 @@ from weatherproof.actors.checks.suite import CHECKS
 from weatherproof.actors.critics import own
 from weatherproof.conductor import json_schemas
 from weatherproof.conductor.cli import app
-from weatherproof.conductor.commands import cluster
+from weatherproof.conductor.commands import cluster, output
 from weatherproof.conductor.planning.catalog import LIBRARY
 from weatherproof.conductor.serving.tools import TOOLS
 from weatherproof.kernels.language import annotations
@@ -77,6 +78,7 @@ KINDS = {
     datetime: "time",
     NoneType: "null",
 }
+VALUE_KINDS = ("integer", "number", "text", "path")
 
 
 def shown(value):
@@ -170,6 +172,7 @@ def command(one):
         facts += ["repeatable"] * (param.multiple or param.nargs < 0)
         kind = get_type_hints(one.callback)[param.name]
         facts += map(shown, kind) if isinstance(kind, EnumType) else ()
+        facts += [fact for fact in values("", kind, written=True)[""] if fact in VALUE_KINDS]
         if param in arguments:
             lines[f"argument {arguments.index(param) + 1}"] = facts
         else:
@@ -184,6 +187,12 @@ def flattened(printed):
         yield key
         for entry in value if isinstance(value, list) else ():
             yield from (f"{key}.{below}" for below in (entry if isinstance(entry, dict) else ()))
+
+
+def added_in_printing():
+    with redirect_stdout(io.StringIO()) as printed:
+        output.emit_json({})
+    return {key: [] for key in json.loads(printed.getvalue())}
 
 
 def plain_json():
@@ -275,7 +284,7 @@ def sections():
     codes = {status: exit_code(status) for status in get_args(Status)} | cluster._EXIT_CODES
     yield "exit codes", {status: [str(code)] for status, code in codes.items()}
     for name, model in PRINTED.items():
-        yield f"json of {name}", keys(model)
+        yield f"json of {name}", added_in_printing() | keys(model)
     for name, model in TOOLS.items():
         yield f"tool {name}", keys(model, written=True)
     for name, model in (WRITTEN | json_schemas.STORED).items():
