@@ -169,7 +169,8 @@ def explain(name: str, site: Site, kind: str, said: str, job: str | None) -> Wea
     """The error for a scheduler's ``<failed KIND ...>``."""
     lines = tuple(said.splitlines())
     if kind == "folder" or lacks_space(said):
-        return folder_trouble(name, site.workdir or "its default workdir", "write", said)
+        cause = next(filter(lacks_space, lines), said)
+        return folder_trouble(name, site.workdir or "its default workdir", "write", cause)
     if kind == "variable":
         return unexpanded(name, site, said)
     if kind == "shell":

@@ -23,7 +23,7 @@ check_host() {
     local said
     ((BASH_VERSINFO[0] * 100 + BASH_VERSINFO[1] >= 402)) ||
         fail shell "bash is $BASH_VERSION, and 4.2 or newer is needed"
-    said=$(hash base64 cat chmod env head mv nproc realpath rm sha256sum stat tail uname 2>&1) ||
+    said=$(hash base64 cat chmod env head mv nproc realpath rm sha256sum stat tail tr uname 2>&1) ||
         fail shell "$said"
     [[ -r /proc/self/stat ]] || fail shell "there is no /proc: jobs run on Linux only"
     enter_workdir

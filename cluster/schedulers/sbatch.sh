@@ -39,7 +39,7 @@ batch_script() {
 
 on_the_node() {
     local said
-    exec 2>>"$box/log" || exit
+    exec 2<>"$box/log" || exit
     trap : TERM # the agent needs a moment to clean up
     said=$(
         trap : TERM
@@ -47,17 +47,21 @@ on_the_node() {
         receiver=$!
         "$BASH" -c "$greeting" | { send "$box/out"; kill "$receiver"; }
     )
-    echo "$said" >&2 # only now, when a disk that the jobs had filled has room again
+    echo "$said" >&2
     exec 2>/dev/null # NFS cannot remove a folder in which a file is open
     rm -rf -- "$box"
+}
+
+make_box() { # The log starts as nulls to write over, so that a full disk can be complained of.
+    mkdir -m 700 -- "$box" && touch -- "$box"/{in,out}.{0,1} &&
+        printf '\0%.0s' {1..4096} >"$box/log"
 }
 
 submit() {
     local said
     if ! { [[ $claim ]] && take_over; }; then
         box=$workdir/$job.queue record=$workdir/$job.queue/$claim.held.$owner.$$@$HOSTNAME
-        said=$({ mkdir -m 700 -- "$box" && touch -- "$box"/{log,{in,out}.{0,1}}; } 2>&1) ||
-            fail folder "$said"
+        said=$(make_box 2>&1) || fail folder "$said"
         said=$(batch_script | sbatch --parsable "${options[@]}" --job-name="$job" 2>&1) ||
             fail refused "$said"
         said=${said##*$'\n'}
@@ -75,7 +79,7 @@ listen() {
 
 # Opened anew, though its name may be gone: the helpers share `log`, and with it one place in the
 # file, and the first to read it is not always the first to report.
-last_words() { cat "/proc/$BASHPID/fd/$log"; }
+last_words() { tr -d '\0' <"/proc/$BASHPID/fd/$log"; }
 
 renew_claim() { touch -c -- "$record"; }
 
@@ -83,7 +87,8 @@ forward() { # FIRST_LINE
     local said
     said=$({ echo "$1" >>"$box/in.0"; } 2>&1 && send "$box/in") && return 0
     [[ $said == *"No space"* || $said == *quota* ]] && fail folder "$said"
-    report_end "$(last_words)"
+    [[ $said == *"No such file"* ]] && said= # the node removes the box as it ends
+    report_end "$(last_words; echo "$said")"
 }
 
 attach() { rm -- "$record"; }

@@ -1,5 +1,5 @@
 # Hold one Slurm job, known by its name, for as long as our input lasts.
-# srun.sh and sbatch.sh supply `launcher`, `try_options`, `submit` and `forward`.
+# srun.sh and sbatch.sh supply `launcher`, `try_options`, `submit`, `forward` and `last_words`.
 
 job=$name helpers=() stage=queued to_node=
 
@@ -37,7 +37,8 @@ await_leaving() { # PAUSE...
 report_end() { # [DETAIL]
     await_leaving 0.05 0.1 0.2 0.5 1 1
     look --states=all
-    fail ended "${state:-gone from the queue}"$'\n'"${1-}"
+    # Short enough that `fail`, which keeps the end of a message, keeps the state too.
+    fail ended "${state:-gone from the queue}"$'\n'"$(printf %s "${1-}" | tail -c 1900)"
 }
 
 helper() { # COMMAND...: in a process group of its own. When it ends, so do we.
@@ -62,8 +63,6 @@ follow() { # ever more seldom: centres ask that their controller be left in peac
         pause=$((pause < 10000 ? pause * 3 / 2 : pause))
     done
 }
-
-last_words() { :; }
 
 dismiss() {
     local said
@@ -105,7 +104,10 @@ serve() {
     done
     stage=cancelled
     [[ $line == cancel ]] && exit
-    attach || fail ended "taken over by another run"
+    if ! attach; then
+        is_taken && fail ended "taken over by another run"
+        report_end "$(last_words)"
+    fi
     stage=running
     helper forward "$line" <&0
     wait $!
@@ -117,7 +119,6 @@ attach() { :; }
 is_taken() { false; }
 keep_place() { false; }
 tidy() { :; }
-
 
 check() {
     local said

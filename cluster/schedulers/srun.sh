@@ -11,6 +11,8 @@ launch() {
     report_end "$said"
 }
 
+last_words() { sleep 5; } # `launch` has them, and reports meanwhile unless srun hangs
+
 submit() {
     # Not a helper: a signal would make srun kill the agent before it has cleaned up.
     set -m

@@ -6,6 +6,7 @@ import os
 import shutil
 import signal
 import subprocess
+import threading
 
 import psutil
 import pytest
@@ -123,23 +124,26 @@ async def test_a_lost_allocation_is_named_and_taken_anew(remote, slurm, schedule
         assert (await lease.machine()).allocation != first
 
 
+@by_slurm
 @in_loop
 async def test_last_words_are_told_by_whoever_reports_the_end(
-    slurm, workdir, tmp_path, monkeypatch
+    slurm, scheduler, workdir, tmp_path, monkeypatch
 ):
     # Several helpers notice an end. The first to ask how it came about is kept waiting.
     (slow := tmp_path / "squeue").write_text(
-        f'#!/bin/bash\n[[ $* == *--states=all ]] && mkdir "$0.asked" && sleep {PATIENCE_SEC}\n'
+        '#!/bin/bash\n[[ $* == *--states=all ]] && mkdir "$0.asked" && sleep 2\n'
         f'exec {shutil.which("squeue")} "$@"\n'
     )
     slow.chmod(0o700)
     monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
-    async with open_lease("there", Site(scheduler="slurm", workdir=str(workdir))) as lease:
-        brood = await start_brood(lease)
-        with next(workdir.glob("*.queue/log")).open("a") as log:
-            log.write("the node is on fire\n")
-        slurm.command("scancel", "--full", "--signal=TERM", (await lease.machine()).allocation)
-        await expect_loss(lease, brood, "(?s)allocation_lost.*on fire")
+    async with open_lease("there", Site(scheduler=scheduler, workdir=str(workdir))) as lease:
+        brood, words = await start_brood(lease), "srun: "
+        if scheduler == "slurm":
+            words = "the node is on fire"
+            with next(workdir.glob("*.queue/log")).open("a") as log:
+                log.write("smoke\n" * 500 + f"{words}\n")
+        slurm.command("scancel", (await lease.machine()).allocation)
+        await expect_loss(lease, brood, rf"(?s)(CANCELLED|COMPLETING) \[allocation_lost.*{words}")
 
 
 @by_slurm
@@ -278,6 +282,31 @@ async def test_a_full_disk_is_an_error(small_disk, remote, scheduler, workdir):
         with pytest.raises(WeatherproofError, match="disk_full"):
             await lease.check()
     (workdir / "full").unlink()
+
+
+@in_loop
+async def test_a_disk_that_stays_full_is_named(small_disk, slurm, workdir):
+    def hog():  # takes any room as soon as it is freed
+        with (workdir / "another's").open("ab", buffering=0) as file:
+            while not over.is_set():
+                try:
+                    file.write(bytes(4096))
+                except OSError:
+                    full.set()
+                    over.wait(0.001)
+
+    over, full = threading.Event(), threading.Event()
+    async with open_lease("there", Site(scheduler="slurm", workdir=str(workdir))) as lease:
+        await lease.start(large := job("head -c 100000 /dev/zero >out", outputs=("out",)))
+        await lease.wait(large.job_id)
+        hogging = asyncio.create_task(asyncio.to_thread(hog))
+        try:
+            await until(full.is_set)
+            with pytest.raises(WeatherproofError, match=r"No space left on device \[disk_full"):
+                await lease.collect(large.job_id)
+        finally:
+            over.set()
+            await hogging
 
 
 @pytest.mark.parametrize("scheduler", ["none"])
