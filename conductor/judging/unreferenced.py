@@ -1,8 +1,9 @@
 """A kernel that calls a function with no body has no reference, and rests on its own tests."""
 
+from weatherproof.kernels.language.cancelling import Influence
 from weatherproof.schemas.errors import Problem
 from weatherproof.schemas.findings import Finding
-from weatherproof.schemas.graph import Call, Given, Program, cone
+from weatherproof.schemas.graph import Call, Program, cone
 from weatherproof.schemas.ir import Scheme
 
 
@@ -17,7 +18,7 @@ def gap(scheme: Scheme) -> Problem | None:
 
     Agreement with a peer or a release does not count: the same wrong code would agree.
     """
-    nodes, program = scheme.setup[-1].nodes, scheme.kernel.program
+    influence = Influence(scheme.setup[-1].nodes, scheme.setup.__getitem__)
     operands = [
         operand
         for test in scheme.tests
@@ -25,9 +26,8 @@ def gap(scheme: Scheme) -> Problem | None:
         if not (scheme.compared(requirement) or scheme.compared(requirement, "release"))
         for operand in requirement.operands
     ]
-    used = (nodes[position] for position in cone(nodes, operands, through_start=False))
-    seen = {n.key for n in used if isinstance(n, Given) and n.role in ("state", "result")}
-    judged = _behind(program, seen)
+    seen = {given.key for given in influence.movers(operands) if given.role != "clock"}
+    judged = _behind(scheme.kernel.program, seen)
     for name in (name for name in scheme.bodiless if name not in judged):
         return Problem(
             reason="untested_function",

@@ -1,8 +1,8 @@
 """The set-up graph with its calls written out, in which equal formulas are one node."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 
-from weatherproof.schemas.graph import Call, Function, Given, Input, Node, Result, cone
+from weatherproof.schemas.graph import Call, Function, Given, Input, Node, Result
 
 
 class Formulas:
@@ -26,7 +26,7 @@ class Formulas:
         written: dict[int, Sequence[int]],
     ) -> list[int]:
         """``written`` has one value for each node, or all the results of a call that is open."""
-        for at in sorted(cone(nodes, wanted) - written.keys()):
+        for at in _unwritten(nodes, wanted, written):
             node = nodes[at]
             if isinstance(node, Input):
                 written[at] = [actuals[node.position]]
@@ -52,3 +52,13 @@ class Formulas:
         if number == new:
             self.nodes.append(node)
         return number
+
+
+def _unwritten(nodes: Sequence[Node], wanted: Sequence[int], written: Container[int]) -> list[int]:
+    """In order. It stops at what is written, so that many questions cost no more than one."""
+    found, pending = set[int](), list(wanted)
+    while pending:
+        if (at := pending.pop()) not in found and at not in written:
+            found.add(at)
+            pending += nodes[at].args
+    return sorted(found)

@@ -12,7 +12,6 @@ from weatherproof.kernels.language.arithmetic import (
     operate,
     pure,
 )
-from weatherproof.kernels.language.cancelling import looks_at
 from weatherproof.kernels.language.expressions import evaluate
 from weatherproof.kernels.language.naming import Names
 from weatherproof.kernels.language.scope import Scope
@@ -120,9 +119,10 @@ class Monitors:
         size = None if scale is None else operate(trace, "abs", _scalar(scale))
         for name, value in totals.items():
             total = trace.own(_scalar(value))
-            if not looks_at(trace, [total.node]):
-                message = f"`{name}` is worked out before the run, so it cannot drift"
-                raise SpecError("test_cannot_fail", message, "total the state, not its start value")
+            if not trace.influence.moves(total.node):
+                message = f"the run cannot change `{name}`, so it cannot drift"
+                hint = "total the state, not its start value or a change in it"
+                raise SpecError("test_cannot_fail", message, hint)
             against = drift_scale(scope, total) if size is None else size
             common_dimension((total, against), "take the ratio of")
             self.scales[total.node] = against

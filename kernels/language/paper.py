@@ -1,7 +1,6 @@
 """Compile the claims and figures of a spec's paper, and hold each to its unit."""
 
 from weatherproof.kernels.language.arithmetic import number
-from weatherproof.kernels.language.cancelling import looks_at
 from weatherproof.kernels.language.expressions import evaluate
 from weatherproof.kernels.language.scope import Scope
 from weatherproof.kernels.language.values import Quantity, SpecError, Traced, describe_unit
@@ -54,12 +53,12 @@ def _figure(scope: Scope, figure: FigureSource) -> Figure:
 def _computed(scope: Scope, source: Source, unit: str | None, *, is_scalar: bool) -> Traced:
     """What a run gives."""
     value = _of_one_case(scope, source, unit, "the quantity", is_scalar=is_scalar)
-    if not looks_at(scope.trace, [value.node]):
+    if not scope.trace.influence.moves(value.node):
         raise WeatherproofError(
             "test_cannot_fail",
-            f"`{source.code}` does not look at anything that the kernel computes",
+            f"nothing that the kernel computes can change `{source.code}`",
             source.location,
-            "work it out from the state",
+            "work it out from the state; for a value as it was at first, write `start(...)`",
         )
     return value
 

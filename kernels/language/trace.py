@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from weatherproof.kernels.language.formulas import Formulas
+from weatherproof.kernels.language.cancelling import Influence, follows_the_run
 from weatherproof.kernels.language.values import (
     EVERYWHERE,
     Margins,
@@ -23,7 +23,6 @@ from weatherproof.schemas.graph import (
     SCALAR,
     Call,
     Constant,
-    Elsewhere,
     Extend,
     Function,
     Given,
@@ -92,7 +91,7 @@ class Trace:
         self.root = self.graph = Graph(None)
         self.topology = "---"
         self.instances: list[Instance] = []
-        self.formulas = Formulas(self.root.nodes, lambda number: self.instances[number].function)
+        self.influence = Influence(self.root.nodes, lambda at: self.instances[at].function)
         self.origin: Origin = None
         self.kernel_nodes: list[int] = []
         """For each node of the kernel's entry, the one of the set-up graph that it was cut from."""
@@ -280,14 +279,6 @@ class Trace:
     def varies(self, value: Quantity) -> bool:
         """Whether a value of the set-up graph changes during a run."""
         return isinstance(value, Traced) and value.node in self.root.varying
-
-
-def follows_the_run(node: Node, varying: set[int]) -> bool:
-    if isinstance(node, Given):
-        return node.role in ("state", "result", "clock")
-    if isinstance(node, Elsewhere):
-        return node.where != "start"
-    return any(arg in varying for arg in node.args)
 
 
 def _is_instantaneous(node: Node, instantaneous: set[int]) -> bool:

@@ -8,7 +8,6 @@ from typing import get_args
 
 from weatherproof.kernels.language import saved
 from weatherproof.kernels.language.arithmetic import common_dimension, common_place, number, operate
-from weatherproof.kernels.language.cancelling import cancels, looks_at
 from weatherproof.kernels.language.expressions import elsewhere, evaluate, look_elsewhere
 from weatherproof.kernels.language.monitors import RELATION_SIGNS, Monitors, drift_scale
 from weatherproof.kernels.language.parsing import parse
@@ -160,7 +159,7 @@ def compile_test(
         return Test(**head, xfail=check, xfail_quantity=quantity)
     operands = [operand for requirement in requirements for operand in requirement.operands]
     timed = any(requirement.timed for requirement in requirements)
-    if not (timed or looks_at(scope.trace, operands)):
+    if not (timed or scope.trace.influence.looks_at(operands)):
         raise WeatherproofError(
             "test_cannot_fail",
             f"`{test.name}` does not look at anything that the kernel computes",
@@ -225,7 +224,8 @@ def _requirement(scope: Scope, source: Source, test: TestSource) -> Requirement:
         for used in used_by(trace, positions):
             if isinstance(used, Elsewhere):
                 _check_reach(used, test)
-        if cancels(trace, [trace.own(side).node for side in apart] or positions):
+        sides = [trace.own(side).node for side in apart] or positions
+        if trace.influence.cancels(sides) or (not apart and trace.influence.vanishes(sides)):
             raise SpecError(
                 "test_cannot_fail",
                 "this sets a value against itself, so nothing that the kernel does can change it",

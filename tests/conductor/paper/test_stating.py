@@ -53,6 +53,7 @@ def observed(scheme, times=(0.25, 1.0)):
         ("typical: {case: base", "typical: {case: bass", "tests_invalid", "bass"),
         ("mean(q), value", "q, value", "type_mismatch", "q"),
         ("mean(q), value", "mean(shape), value", "test_cannot_fail", "mean(shape)"),
+        ("mean(q), value", "mean(q - q), value", "test_cannot_fail", "mean(q - q)"),
         ("mean(q), value", "mean(other.q), value", "misplaced", "mean(other.q)"),
         ("quantity: q, path", "quantity: max(q), path", "figure_invalid", "max(q)"),
         ('{y: 50 * "cm"}', "{y: 0.5}", "unit_mismatch", "0.5"),

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.kernels.language.rig import compiled, write_spec
+from weatherproof.conductor.judging import unreferenced
 from weatherproof.schemas.errors import WeatherproofError
 
 SCHEME = """\
@@ -39,9 +40,13 @@ def compile_with(folder, requirement, scheme=SCHEME):
         ("near(total(u), sum(u * u), within=eps)", "near(total(u), sum(u), within=eps)"),
         ("linf(swapped(u, v)[1] - u) < eps", "linf(swapped(u, v)[0] - u) < eps"),
         ("deaf(u, first) < 4", "deaf(first, u) < 4"),
+        ("l2(gap(u, before)) <= eps * l2(u)", "l2(gap(u, first)) <= eps * l2(u)"),
+        ("sum(u) <= sum(before) * (1 + eps)", "sum(u) - sum(first) <= eps * sum(u)"),
+        ("sum(before) - eps <= sum(u)", "1 - sum(before) <= sum(u)"),
+        ("near(v - v, u - u, within=eps)", "near(v - 1, u - u, within=eps)"),
     ],
 )
-def test_a_function_hides_nothing(tmp_path, blind, seeing):
+def test_only_a_requirement_that_the_run_can_move_is_taken(tmp_path, blind, seeing):
     with pytest.raises(WeatherproofError, match="test_cannot_fail"):
         compile_with(tmp_path, blind)
     assert compile_with(tmp_path, seeing).tests[0].require[0].text == seeing
@@ -49,7 +54,39 @@ def test_a_function_hides_nothing(tmp_path, blind, seeing):
 
 def test_a_total_must_follow_the_state(tmp_path):
     scheme = SCHEME + "def mass(now, then): return sum(then)\nconserved(m=mass({}))"
-    with pytest.raises(WeatherproofError, match=r"cannot drift \[test_cannot_fail"):
-        compile_with(tmp_path, "n > 0", scheme.format("u, start(u)"))
+    for blind in ("u, start(u)", "u, u - u"):
+        with pytest.raises(WeatherproofError, match=r"cannot drift \[test_cannot_fail"):
+            compile_with(tmp_path, "n > 0", scheme.format(blind))
     watches = compile_with(tmp_path, "n > 0", scheme.format("start(u), u")).watches
     assert "conservation" in [watch.check for watch in watches]
+
+
+def test_a_long_helper_is_paid_for_once(tmp_path):
+    code = (
+        "def series(t): return sum([sin(k * t) / k for k in range(1, 250)])\n"
+        'miss = l2(u - series(t / "s"))'
+    )
+    many = "".join(f"  t{n}: {{cases: base, require: [miss < 1]}}\n" for n in range(900))
+    tests = f"cases: {{base: {{}}}}\ntests:\n{many}"
+    scheme = compiled(write_spec(tmp_path, "trial", SCHEME, test_code=code, tests=tests))
+    assert len(scheme.tests) == 900
+
+
+@pytest.mark.parametrize(
+    ("judged", "is_enough"),
+    [("known", False), ("known + linf(A - A)", False), ("unknown", True)],
+)
+def test_a_function_with_no_body_must_move_a_test(tmp_path, judged, is_enough):
+    code = '@pointwise\ndef f(a: Cell["1"]) -> Cell["1"]: ...\ndef square(a): return a * a'
+    test_code = """
+        x = axis(cells=8, length=1, boundary=periodic)
+        T: Cell["1"] = x
+        A = apply(f, T)
+        B = apply(square, T)
+        def errors(a, b): return linf(a - T), linf(b - T * T)
+        unknown, known = errors(A, B)
+    """
+    tests = f"cases: {{base: {{}}}}\ntests: {{one: {{cases: base, require: [{judged} < eps]}}}}"
+    spec = write_spec(tmp_path, "trial", code, kind="component", test_code=test_code, tests=tests)
+    problem = unreferenced.gap(compiled(spec))
+    assert (problem and problem.reason) == (None if is_enough else "untested_function")
