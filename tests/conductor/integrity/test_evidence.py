@@ -302,7 +302,7 @@ def test_a_false_figure_under_sound_hashes_is_found_too(here, monkeypatch):
 
 
 def test_a_tie_that_another_machine_rounds_the_other_way_is_no_fault(here, monkeypatch):
-    write(here.root, "max(u) <= max(u) + 1e-15")
+    write(here.root, "max(u) <= linf(u) + 1e-15")
     assert here.run("decay", **ALONE).result.status == "pass"
     monkeypatch.setitem(evaluating.HOLDS, "<=", lambda *_: False)
     assert "it says pass for `fades`, and the evidence says fail" in faults()[0]
