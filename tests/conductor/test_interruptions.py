@@ -30,7 +30,8 @@ def work(events, name):
     }
 
 
-def test_a_killed_conductor_leaves_no_process_and_a_rerun_redoes_no_finished_work(empty):
+@pytest.mark.parametrize("every", [2, pytest.param(1, marks=pytest.mark.exhaustive)])
+def test_a_killed_conductor_leaves_no_process_and_a_rerun_redoes_no_finished_work(empty, every):
     moments = [
         lambda events: events[-1]["event"] == "run_started",
         lambda events: events[-1].get("phase") == "generate",
@@ -41,7 +42,7 @@ def test_a_killed_conductor_leaves_no_process_and_a_rerun_redoes_no_finished_wor
         lambda events: events[-1].get("kind") == "run",
     ]
     finished = set()
-    for moment in moments:
+    for moment in moments[::every]:
         process = empty.start("run", "advdiff1d_linear")
         events = read_until(process, moment)
         children = family(process)

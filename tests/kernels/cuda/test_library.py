@@ -26,6 +26,7 @@ from weatherproof.schemas.targets import Block
 
 ODD = (67, 13, 11)
 """More than a block along each axis, and a multiple of none."""
+EACH_KIND = ("shallow_water2d", "heat3d", "warm_rain_column", "vertical_diffusion", "flux_rusanov")
 QUICK = (*STRICT[EMULATED], "-O0")
 
 
@@ -88,7 +89,10 @@ def test_a_spill_is_noticed(tmp_path):
     assert backend.build_notes(built.source, built.result, built.tools)["spilling"] > 0
 
 
-@pytest.mark.parametrize("spec", KERNELS)
+@pytest.mark.parametrize(
+    "spec",
+    [s if s in EACH_KIND else pytest.param(s, marks=pytest.mark.exhaustive) for s in KERNELS],
+)
 def test_nvrtc_compiles_it_for_sm_90_with_no_warning_or_spill(spec):
     for part in ("kernel", "monitors")[: 1 + bool(library(spec).monitors)]:
         compile_by_nvrtc(source_of(spec), part, "--ptxas-options=-warn-spills")

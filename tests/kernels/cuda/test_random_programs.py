@@ -1,5 +1,7 @@
 """CUDA, under emulation, agrees with the interpreter on specs drawn at random."""
 
+import pytest
+
 from tests.kernels.cuda.rig import EMULATED, STRICT, Built, compile_by_nvrtc, draw_options
 from tests.kernels.random_programs import hunt
 
@@ -10,5 +12,6 @@ def build(random, scheme, folder):
     return built
 
 
-def test_emulated_cuda_agrees_with_the_interpreter():
-    hunt(build, examples=20)
+@pytest.mark.parametrize("examples", [10, pytest.param(30, marks=pytest.mark.exhaustive)])
+def test_emulated_cuda_agrees_with_the_interpreter(examples):
+    hunt(build, examples)

@@ -1,5 +1,7 @@
 """Fortran agrees with the interpreter on specs drawn at random."""
 
+import pytest
+
 from tests.kernels.fortran.rig import CHECKED, Built
 from tests.kernels.random_programs import hunt
 from weatherproof.schemas.targets import Lowering
@@ -23,5 +25,6 @@ def build(random, scheme, folder):
     return Built(scheme, folder, draw_lowering(random), random.choice([(), CHECKED]))
 
 
-def test_fortran_agrees_with_the_interpreter():
-    hunt(build, examples=32)
+@pytest.mark.parametrize("examples", [16, pytest.param(48, marks=pytest.mark.exhaustive)])
+def test_fortran_agrees_with_the_interpreter(examples):
+    hunt(build, examples)
