@@ -8,11 +8,11 @@ from weatherproof.kernels.narrowing import require_in_range
 from weatherproof.kernels.protocol import CaseInput, KernelInput, shapes
 from weatherproof.kernels.reference.kernel import Clock
 from weatherproof.kernels.reference.layout import Array
-from weatherproof.kernels.reference.setup import Moment, Start
+from weatherproof.kernels.reference.setup import Start
 from weatherproof.schemas.capacity import usable_memory
 from weatherproof.schemas.errors import WeatherproofError
 from weatherproof.schemas.graph import AXES, Port, Program
-from weatherproof.schemas.ir import Bound, Case, Scheme
+from weatherproof.schemas.ir import Bound, Case, Scheme, Watch
 from weatherproof.schemas.telemetry import FRAME_COLUMNS, Expectations, Rule, Schedule
 
 MAX_STEPS = 10**9
@@ -34,6 +34,14 @@ class Prepared:
         _require_room(self.start, schedule)
         expectations = self.expectations.model_copy(update={"schedule": schedule})
         return Prepared(self.start, replace(self.inputs, schedule=schedule), expectations)
+
+    def as_run_on(self, inputs: CaseInput) -> "Prepared":
+        """``inputs`` are this case's, as a machine that rounds otherwise set them up."""
+        start = Start(self.start.scheme, self.start.case, self.start.given, inputs)
+        schedule, checks = inputs.schedule, {rule.check for rule in self.expectations.rules}
+        watches = (watch for watch in start.scheme.watches if watch.check in checks)
+        update = {"schedule": schedule, "rules": _rules(start, schedule, watches)}
+        return Prepared(start, inputs, self.expectations.model_copy(update=update))
 
 
 class SetupGuardError(Exception):
@@ -61,7 +69,6 @@ def prepare(
     schedule = schedule_of(start).model_copy(update=overrides)
     _require_room(start, schedule)
     require_in_range(start)
-    first = start.later({}, Clock(schedule.dt, schedule.until))
     columns = (
         () if scheme.monitors is None else tuple(p.name for p in scheme.monitors.program.results)
     )
@@ -75,7 +82,7 @@ def prepare(
         kernels=[_ports(start, bound) for bound in (scheme.kernel, scheme.monitors) if bound],
         precision=scheme.precision,
     )
-    rules = _rules(first)
+    rules = _rules(start, schedule, scheme.watches)
     _raise_failed_guard(start)
     return Prepared(start, inputs, Expectations(schedule=schedule, columns=columns, rules=rules))
 
@@ -187,14 +194,14 @@ def guard_rule(scheme: Scheme, guard: str) -> Rule:
     return Rule(check="guard", quantity=guard.partition(": ")[2], location=scheme.guards[guard])
 
 
-def _rules(first: Moment) -> tuple[Rule, ...]:
-    scheme = first.start.scheme
+def _rules(start: Start, schedule: Schedule, watches: Iterable[Watch]) -> tuple[Rule, ...]:
+    scheme, first = start.scheme, start.later({}, Clock(schedule.dt, schedule.until))
     watched = [
         Rule(
             **watch.model_dump(exclude={"limit", "scale"}),
             limit=None if watch.limit is None else first.number(watch.limit),
             scale=None if watch.scale is None else first.number(watch.scale),
         )
-        for watch in scheme.watches
+        for watch in watches
     ]
     return (*(guard_rule(scheme, guard) for guard in scheme.kernel.program.guards), *watched)

@@ -51,7 +51,7 @@ class RunMeta(Model):
     judge: str
     """The id of the code that judged."""
     host: str = ""
-    """Of the machine and the NumPy that it ran on. On any other, it may round differently."""
+    """Of the machine and the maths libraries that it ran on. Any other may round differently."""
     target: Target
     peers: dict[str, PeerEvidence] = {}
     cases: tuple[CaseSource, ...] = ()

@@ -38,6 +38,8 @@ class Rejudged:
     """Differences that another machine could make: in a figure, a tie, or how a case is set up."""
     draws: list[str] = field(default_factory=list)
     """Differences in what was drawn. Other code, or another NumPy, is free to draw otherwise."""
+    last_digits: list[str] = field(default_factory=list)
+    """Those that another maths library is bound to make, and that change no status."""
     left: list[str] = field(default_factory=list)
     """The tests that stored evidence cannot decide."""
 
@@ -78,6 +80,10 @@ def rejudge(root: Path, folder: Path, meta: RunMeta, ledger: Sequence[Event]) ->
 
 def _hold(tests: Sequence[TestVerdict], again: Replayed, stated: set[str], found: Rejudged) -> None:
     """A spec's own test comes first, should a later version add one of the same name."""
+    found.last_digits += (
+        f"its case `{case}` was run on input whose last digits differ from what is set up here"
+        for case in sorted(again.rounded_inputs)
+    )
     waiting: defaultdict[str, list[TestVerdict]] = defaultdict(list)
     for test in again.tests:
         waiting[test.name].append(test)
@@ -92,7 +98,12 @@ def _hold(tests: Sequence[TestVerdict], again: Replayed, stated: set[str], found
             kind.append(f"`{test.name}` was not judged again: {why}")
         elif now.status == test.status:
             found.tests += 1
-            found.figures += _other_figures(test, now)
+            for one, shown in _other_figures(test, now):
+                agrees = one.type == "reference" and one.status == shown.status == "pass"
+                (found.last_digits if agrees else found.figures).append(
+                    f"for `{test.name}` it has {_figures(one)}, and the evidence gives "
+                    f"{_figures(shown)}: {shown.message}"
+                )
         else:
             found.tests += 1
             why = next((f": {f.message}" for f in now.findings if f.status == now.status), "")
@@ -132,21 +143,26 @@ def _is_a_tie(then: TestVerdict, now: TestVerdict) -> bool:
     return (
         {then.status, now.status} == {"pass", "fail"}
         and bool(failed)
-        and all(f.threshold is not None and _same(f.observation, f.threshold) for f in failed)
+        and all(map(_only_just_fails, failed))
     )
 
 
-def _other_figures(then: TestVerdict, now: TestVerdict) -> Iterator[str]:
+def _only_just_fails(one: Finding) -> bool:
+    """The reference's tolerance is how far two machines' references may themselves be apart."""
+    if one.observation is None or one.threshold is None:
+        return False
+    if one.type == "reference":
+        return one.observation <= 2 * one.threshold
+    return _same(one.observation, one.threshold)
+
+
+def _other_figures(then: TestVerdict, now: TestVerdict) -> Iterator[tuple[Finding, Finding]]:
     again = _by_subject(now)
     for subject, stated in _by_subject(then).items():
         if subject not in again:  # a case may have ended after the test had failed
             continue
         for one in (one for one in stated if not any(_alike(one, it) for it in again[subject])):
-            shown = again[subject][0]
-            yield (
-                f"for `{then.name}` it has {_figures(one)}, and the evidence gives "
-                f"{_figures(shown)}: {shown.message}"
-            )
+            yield one, again[subject][0]
 
 
 def _same(a: float | None, b: float | None) -> bool:
@@ -160,7 +176,8 @@ def _alike(one: Finding, other: Finding) -> bool:
 
 
 def _figures(finding: Finding) -> str:
-    return f"{finding.observation} against {finding.threshold}"
+    limit = "" if finding.threshold is None else f" against {finding.threshold}"
+    return f"{finding.observation}{limit}"
 
 
 def _sums(root: Path, verdict: Verdict, aggregate: AggregateVerdict) -> Iterator[str]:

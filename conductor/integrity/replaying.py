@@ -5,7 +5,7 @@ import math
 import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import chdir
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -25,7 +25,7 @@ from weatherproof.conductor.releases.shelf import RECORD, Baseline
 from weatherproof.conductor.store.workspace import read_bytes, read_record
 from weatherproof.kernels.cases import Prepared, SetupGuardError, prepare
 from weatherproof.kernels.narrowing import narrowed
-from weatherproof.kernels.protocol import CaseInput, decode_case
+from weatherproof.kernels.protocol import CaseInput, decode_case, encode_case
 from weatherproof.kernels.reference.layout import Array
 from weatherproof.schemas.errors import WeatherproofError
 from weatherproof.schemas.findings import Finding
@@ -44,6 +44,8 @@ class Replayed(NamedTuple):
     """One that rests on a model's opinion is not among them."""
     other_inputs: set[str]
     """The cases that were run on another input than is set up here. They count as cancelled."""
+    rounded_inputs: set[str]
+    """Those whose input differs only by rounding. They are judged on the one that is stored."""
 
 
 async def judge_again(
@@ -69,7 +71,7 @@ async def judge_again(
     replay = _Replay(subject, verdict.seeds, subject.whole.through(verdict.level), folder)
     found = await replay.run(ir_folder, replay.peers(ir.scheme, meta))
     tests = [t for t in found if t and not (t.name == FIGURES and meta.figures_by_model)]
-    return Replayed(tests, replay.other_inputs)
+    return Replayed(tests, replay.other_inputs, replay.rounded_inputs)
 
 
 @dataclass
@@ -84,6 +86,7 @@ class _Replay:
     scheme: Scheme
     folder: Path
     other_inputs: set[str] = field(default_factory=set)
+    rounded_inputs: set[str] = field(default_factory=set)
     _prepared: dict[str, Prepared] = field(default_factory=dict)
     _seen: dict[str, Observation] = field(default_factory=dict)
 
@@ -137,10 +140,15 @@ class _Replay:
         return screening.verdict(self._seen)
 
     def _recall(self, folder: Path, prepared: Prepared) -> Observation:
-        if folder.is_dir():
-            if _alike(_stored_input(folder, prepared.start.scheme), prepared.inputs):
-                return evidence.recall(folder, prepared)
-            self.other_inputs.add(prepared.start.case.name)
+        if not folder.is_dir():
+            return Observation(cancelled=True)
+        then = _stored_input(folder, prepared.start.scheme)
+        if encode_case(then) == encode_case(prepared.inputs):
+            return evidence.recall(folder, prepared)
+        if _alike(then, prepared.inputs):
+            self.rounded_inputs.add(prepared.start.case.name)
+            return evidence.recall(folder, prepared.as_run_on(then))
+        self.other_inputs.add(prepared.start.case.name)
         return Observation(cancelled=True)
 
     async def on_host(self, work: Callable[[], T]) -> T:
@@ -179,7 +187,8 @@ class _Replay:
 
 def _stored_input(folder: Path, scheme: Scheme) -> CaseInput:
     programs = [bound.program for bound in (scheme.kernel, scheme.monitors) if bound]
-    return decode_case(read_bytes(folder / evidence.CASE_FILE), programs)
+    inputs = decode_case(read_bytes(folder / evidence.CASE_FILE), programs)
+    return replace(inputs, precision=scheme.precision)
 
 
 def _as_framed(folder: Path, scheme: Scheme, case: Case) -> Prepared:

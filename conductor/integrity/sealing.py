@@ -3,7 +3,6 @@
 import platform
 from collections.abc import Mapping
 from functools import cache
-from importlib.metadata import version
 from pathlib import Path
 
 from weatherproof.conductor.planning.plan import Node
@@ -36,7 +35,12 @@ def tests_fixed(node: Node, level: Level) -> TestsFixed:
 
 @cache
 def host_id() -> str:
-    return content_id(platform.node(), platform.machine(), version("numpy"))
+    """Machines can share a name. NumPy's maths follows the CPU's features, and the C library."""
+    import numpy as np
+
+    features = np.show_config("dicts").get("SIMD Extensions", {}).get("found", ())
+    machine = platform.node(), platform.machine(), *platform.libc_ver()
+    return content_id(*machine, np.__version__, *features)
 
 
 def seal(node: Node, folder: Path, files: Mapping[str, Content]) -> dict[str, str]:

@@ -29,6 +29,10 @@ from weatherproof.schemas.verdicts import AggregateVerdict, Verdict
 
 _GRAVITY = ("fail", "warn", "not-applicable")
 _LISTS = ("source_meta.json", "binary_meta.json", "case_meta.json")
+_OTHER_DIGITS = (
+    "another machine or version rounded otherwise: each case was judged on its stored input, and "
+    "a kernel may agree with the reference to another number of eps than its verdict says"
+)
 
 
 def verify(
@@ -253,6 +257,11 @@ class _Check:
             self.say("verdict", path, difference + why, status=status)
         for difference in again.draws:
             self.say("verdict", path, difference + why, status="not-applicable" if why else "fail")
+        for difference in again.last_digits:
+            if why:
+                self.say("verdict", self.root, _OTHER_DIGITS, status="not-applicable")
+            else:
+                self.say("verdict", path, difference)
         for test in again.left:
             message = f"`{test}` was not judged again: stored evidence cannot decide it"
             self.say("verdict", path, message, status="not-applicable")

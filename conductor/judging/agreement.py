@@ -49,6 +49,9 @@ def compare(draw: Draw, seen: Observation) -> Finding:
         if first.type != "guard":  # whose hint would blame the case
             update["remediation_hint"] = first.remediation_hint or _HINT
         return finding.model_copy(update=update)
+    if seen.start and (inputs := seen.start.ran_on):
+        program = seen.start.scheme.kernel.program
+        draw = Draw(draw.prepared.as_run_on(inputs), interpret(program, inputs))
     if [s.clock.step for s in seen.snapshots] != [s.clock.step for s in draw.expected]:
         return finding.model_copy(
             update={"message": "the kernel took other steps than the reference"}

@@ -10,13 +10,14 @@ from functools import cached_property
 
 import numpy as np
 
+from weatherproof.kernels.protocol import CaseInput
 from weatherproof.kernels.reference.interpreter import Interpreter, Values, scalar
 from weatherproof.kernels.reference.kernel import Clock
 from weatherproof.kernels.reference.layout import Array, Layout, reach
 from weatherproof.kernels.reference.weighing import Scales
 from weatherproof.schemas.capacity import in_gigabytes, usable_memory
 from weatherproof.schemas.errors import Location, WeatherproofError
-from weatherproof.schemas.graph import AXES, SCALAR, Call, Elsewhere, Given, Loop, Node
+from weatherproof.schemas.graph import AXES, SCALAR, Call, Elsewhere, Given, Loop, Node, cone
 from weatherproof.schemas.ir import Case, Saved, Scheme
 from weatherproof.schemas.precision import EPS, misfit
 
@@ -67,6 +68,8 @@ class Moment:
                 values[position] = self._compute(position, [values[arg] for arg in needs])
                 if position in self.start.rounded:
                     values[position] = (self._as_held(position, values[position][0]),)
+                if position in self.start.stored:
+                    values[position] = (self._as_stored(position, values[position][0]),)
                 node = self._nodes[position]
                 if (isinstance(node, Elsewhere) and node.where != "start") or any(
                     arg in passing for arg in needs
@@ -86,6 +89,19 @@ class Moment:
         if misfit(float(np.abs(inside).max())):
             return values  # to be refused when the case is prepared
         return values.astype(self.start.scheme.precision).astype(np.float64)
+
+    def _as_stored(self, position: int, values: Array) -> Array:
+        """Later on, a formula of the state, the clock or a peer's ``eps`` is no longer an input."""
+        if self is not self.start:
+            moved = {"state", "clock", *["precision"] * (self.eps != self.start.eps)}
+            nodes = (self._nodes[at] for at in cone(self._nodes, [position], through_start=False))
+            if any(isinstance(node, Given) and node.role in moved for node in nodes):
+                return values
+        place, stored = self._nodes[position].place, self.start.stored[position]
+        if place == SCALAR:
+            return stored
+        padded = self.start.layout.padded(stored, place)
+        return np.where(np.isnan(padded), values, padded)
 
     def _needs(self, position: int) -> tuple[int, ...]:
         node = self._nodes[position]
@@ -147,16 +163,36 @@ class Moment:
 
 
 class Start(Moment):
-    """A case before its first step. ``drawn`` values replace parameters and start states."""
+    """A case before its first step. ``drawn`` values replace parameters and start states.
+
+    ``ran_on`` is its input as another machine set it up, and replaces what is worked out here.
+    """
 
     def __init__(
-        self, scheme: Scheme, case: Case, drawn: Mapping[str, Array] | None = None
+        self,
+        scheme: Scheme,
+        case: Case,
+        drawn: Mapping[str, Array] | None = None,
+        ran_on: CaseInput | None = None,
     ) -> None:
-        self.scheme, self.case = scheme, case
+        self.scheme, self.case, self.ran_on = scheme, case, ran_on
         self.sources = {v.name: v.default for v in scheme.variables} | case.values
         self.failed_guards: dict[str, None] = {}
         self._sizing = False
         super().__init__(self, drawn or {}, None)
+
+    @cached_property
+    def stored(self) -> dict[int, Array]:
+        """The values in ``ran_on``, by their nodes. A component's arguments are copies of theirs."""
+        if self.ran_on is None:
+            return {}
+        kernel, monitors = self.scheme.kernel, self.scheme.monitors
+        named = (n if kernel.program.stepping else self._nodes[n].args[0] for n in kernel.arguments)
+        found = dict(zip(named, self.ran_on.arguments, strict=True))
+        for bound, given in zip(filter(None, (kernel, monitors)), self.ran_on.kernels, strict=True):
+            found |= zip(bound.scalars, map(scalar, given.scalars), strict=True)
+            found |= zip(bound.constants, given.constants, strict=True)
+        return found
 
     @cached_property
     def rounded(self) -> set[int]:
