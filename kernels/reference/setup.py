@@ -183,7 +183,7 @@ class Start(Moment):
 
     @cached_property
     def stored(self) -> dict[int, Array]:
-        """The values in ``ran_on``, by their nodes. A component's arguments are copies of theirs."""
+        """The values in ``ran_on``, by their nodes. A component is passed copies of nodes."""
         if self.ran_on is None:
             return {}
         kernel, monitors = self.scheme.kernel, self.scheme.monitors
