@@ -24,6 +24,8 @@ COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
 TRANSCENDENTALS = (
     "exp", "log", "log10", "sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh",
 )  # fmt: skip
+LIBRARY_CALLS = frozenset({*TRANSCENDENTALS, "pow", "atan2"})
+"""The operators that each maths library rounds in its own way."""
 ARITY = {
     **dict.fromkeys(("copy", "neg", "abs", "sqrt", "floor", "finite", "not", *TRANSCENDENTALS), 1),
     **dict.fromkeys(("add", "sub", "mul", "div", "pow", "atan2", "min", "max", "and", "or"), 2),

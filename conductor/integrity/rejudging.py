@@ -143,17 +143,8 @@ def _is_a_tie(then: TestVerdict, now: TestVerdict) -> bool:
     return (
         {then.status, now.status} == {"pass", "fail"}
         and bool(failed)
-        and all(map(_only_just_fails, failed))
+        and all(f.threshold is not None and _same(f.observation, f.threshold) for f in failed)
     )
-
-
-def _only_just_fails(one: Finding) -> bool:
-    """The reference's tolerance is how far two machines' references may themselves be apart."""
-    if one.observation is None or one.threshold is None:
-        return False
-    if one.type == "reference":
-        return one.observation <= 2 * one.threshold
-    return _same(one.observation, one.threshold)
 
 
 def _other_figures(then: TestVerdict, now: TestVerdict) -> Iterator[tuple[Finding, Finding]]:

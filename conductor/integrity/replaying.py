@@ -13,6 +13,7 @@ import numpy as np
 
 from weatherproof.actors.plots import Plot
 from weatherproof.conductor.judging import checked, comparison, regression, requirements, speed
+from weatherproof.conductor.judging.agreement import TOLERANCE
 from weatherproof.conductor.judging.bench import Subject
 from weatherproof.conductor.judging.observation import Observation, refused
 from weatherproof.conductor.paper.desk import Question
@@ -122,7 +123,7 @@ class _Replay:
             found[label] = {name: Observation() for name in peer.inapplicable}
             for case in (case for case in theirs.cases if case.name in peer.cases):
                 folder = self.folder / "peers" / str(number) / case.name
-                if not (seen := self._recall(folder, _as_framed(folder, theirs, case))).cancelled:
+                if (seen := self._recall(folder, _as_framed(folder, theirs, case))).snapshots:
                     found[label][case.name] = seen
         return found
 
@@ -145,11 +146,16 @@ class _Replay:
         then = _stored_input(folder, prepared.start.scheme)
         if encode_case(then) == encode_case(prepared.inputs):
             return evidence.recall(folder, prepared)
-        if _alike(then, prepared.inputs):
-            self.rounded_inputs.add(prepared.start.case.name)
-            return evidence.recall(folder, prepared.as_run_on(then))
-        self.other_inputs.add(prepared.start.case.name)
-        return Observation(cancelled=True)
+        name, eps = prepared.start.case.name, EPS[then.precision]
+        if not _alike(then, prepared.inputs, math.sqrt(eps)):
+            self.other_inputs.add(name)
+            return Observation(cancelled=True)
+        # Half the digits could hold all of a test's signal. The set-up is always in float64.
+        is_drawn = all(case.name != name for case in self.subject.whole.cases)
+        if is_drawn or _alike(then, prepared.inputs, max(TOLERANCE * EPS["float64"], eps)):
+            self.rounded_inputs.add(name)
+            prepared = prepared.as_run_on(then)
+        return evidence.recall(folder, prepared)
 
     async def on_host(self, work: Callable[[], T]) -> T:
         return work()
@@ -200,9 +206,8 @@ def _as_framed(folder: Path, scheme: Scheme, case: Case) -> Prepared:
     return prepared.rescheduled(every=then.every, capture=then.capture)
 
 
-def _alike(then: CaseInput, now: CaseInput) -> bool:
-    """To half the digits, which is ample room for another machine's rounding."""
-    room = math.sqrt(EPS[now.precision])
+def _alike(then: CaseInput, now: CaseInput, room: float) -> bool:
+    """``room`` is over each field's largest magnitude."""
 
     def counts(case: CaseInput) -> tuple[object, ...]:
         return tuple(case.cells), case.schedule.model_dump(exclude={"dt", "until"})

@@ -30,8 +30,8 @@ from weatherproof.schemas.verdicts import AggregateVerdict, Verdict
 _GRAVITY = ("fail", "warn", "not-applicable")
 _LISTS = ("source_meta.json", "binary_meta.json", "case_meta.json")
 _OTHER_DIGITS = (
-    "another machine or version rounded otherwise: each case was judged on its stored input, and "
-    "a kernel may agree with the reference to another number of eps than its verdict says"
+    "another machine or version made it, and last digits differ here: in an input, which was then "
+    "taken as stored, or in how closely a kernel agrees with the reference"
 )
 
 

@@ -10,7 +10,7 @@ from weatherproof.conductor.judging.observation import Observation, point
 from weatherproof.kernels.protocol import Snapshot
 from weatherproof.kernels.reference.layout import Array
 from weatherproof.schemas.findings import Finding
-from weatherproof.schemas.graph import SCALAR, Port, Reduce
+from weatherproof.schemas.graph import LIBRARY_CALLS, SCALAR, Map, Port, Reduce
 from weatherproof.schemas.precision import EPS
 
 TOLERANCE = 1024
@@ -28,7 +28,25 @@ _SINGLE_HINT = (
 
 
 def compare(draw: Draw, seen: Observation) -> Finding:
-    """The first disagreement, else the largest difference."""
+    """The first disagreement, else the largest difference.
+
+    A formula such as ``1 - exp(-small)`` magnifies a last digit past any tolerance. So before a
+    kernel fails, the reference is run with the maths library that compiled code calls.
+    """
+    program = draw.prepared.start.scheme.kernel.program
+    if seen.start and (inputs := seen.start.ran_on):
+        draw = Draw(draw.prepared.as_run_on(inputs), interpret(program, inputs))
+    found = _compare(draw, seen)
+    nodes = (node for function in program.functions for node in function.nodes)
+    if found.status == "pass" or seen.failures:
+        return found
+    if not any(isinstance(node, Map) and node.operator in LIBRARY_CALLS for node in nodes):
+        return found
+    expected = interpret(program, draw.prepared.inputs, c_library=True)
+    return _compare(Draw(draw.prepared, expected), seen, c_library=True)
+
+
+def _compare(draw: Draw, seen: Observation, *, c_library: bool = False) -> Finding:
     name, narrow = draw.prepared.start.case.name, draw.prepared.inputs.precision != "float64"
     finding = Finding(
         type="reference",
@@ -49,15 +67,12 @@ def compare(draw: Draw, seen: Observation) -> Finding:
         if first.type != "guard":  # whose hint would blame the case
             update["remediation_hint"] = first.remediation_hint or _HINT
         return finding.model_copy(update=update)
-    if seen.start and (inputs := seen.start.ran_on):
-        program = seen.start.scheme.kernel.program
-        draw = Draw(draw.prepared.as_run_on(inputs), interpret(program, inputs))
     if [s.clock.step for s in seen.snapshots] != [s.clock.step for s in draw.expected]:
         return finding.model_copy(
             update={"message": "the kernel took other steps than the reference"}
         )
 
-    comparison = _Comparison(draw)
+    comparison = _Comparison(draw, c_library=c_library)
     for ours, expected in zip(seen.snapshots, draw.expected, strict=True):
         if disagreement := comparison.check(expected.clock.step, ours, expected):
             return finding.model_copy(update=disagreement)
@@ -83,7 +98,8 @@ def _by_step(snapshots: list[Snapshot]) -> dict[int, Snapshot]:
 
 
 class _Comparison:
-    def __init__(self, draw: Draw) -> None:
+    def __init__(self, draw: Draw, *, c_library: bool) -> None:
+        self._c_library = c_library
         self._program, self._inputs = (
             draw.prepared.start.scheme.kernel.program,
             draw.prepared.inputs,
@@ -97,7 +113,9 @@ class _Comparison:
 
     @cached_property
     def _flipped(self) -> dict[int, Snapshot]:
-        return _by_step(interpret(self._program, self._inputs, flip_ties=True))
+        return _by_step(
+            interpret(self._program, self._inputs, flip_ties=True, c_library=self._c_library)
+        )
 
     @cached_property
     def _wide(self) -> dict[int, Snapshot]:

@@ -22,6 +22,7 @@ _HINT = (
     "if the scheme magnifies rounding, say how much is right with a test that requires "
     "`cross_target(FIELD) <= LIMIT`, which takes the place of this one"
 )
+ABSENT_HINT = "see its verdict; if another machine cached that as a pass, run again with `--force`"
 
 Peers = Mapping[str, Mapping[str, Observation]]
 """By each peer's name, what it showed in the cases for which it gave a state. A case that
@@ -80,6 +81,7 @@ def judge(scheme: Scheme, seen: Mapping[str, Observation], peers: Peers) -> Test
                 message=f"{peer} gave no state to compare with",
                 details={"absent": peer},
                 probe=case.name,
+                remediation_hint=ABSENT_HINT,
             )
             for peer in peers
             if peer not in theirs

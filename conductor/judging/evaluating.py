@@ -9,6 +9,7 @@ import numpy as np
 
 from weatherproof.conductor.judging.agreement import TOLERANCE
 from weatherproof.conductor.judging.comparison import (
+    ABSENT_HINT,
     Difference,
     Peers,
     largest_difference,
@@ -114,7 +115,8 @@ class Evaluation:
             why = _ABSENT.get(absent.where)
             return finding.model_copy(update={"message": why}) if why else None
         except WeatherproofError as error:
-            return finding.model_copy(update={"status": "error", "message": error.problem.message})
+            said = {"message": error.problem.message, "remediation_hint": error.problem.hint}
+            return finding.model_copy(update={"status": "error", **said})
         if guard := next(iter(end.start.failed_guards), None):
             message = f"the guard `{guard}` fails in the test's own formulas"
             return finding.model_copy(update={"status": "error", "message": message})
@@ -185,7 +187,8 @@ class Evaluation:
             found = self._released(case, self._cases[case]) if self._released else None
             return dict([found] if found else [])
         for peer in (peer for peer, seen in self._peers.items() if case not in seen):
-            raise moment.start.refuse(f"{peer} gave no state to compare with")
+            message = f"in case `{case}`, {peer} gave no state to compare with"
+            raise WeatherproofError("bad_case", message, hint=ABSENT_HINT)
         return {peer: seen[case] for peer, seen in self._peers.items()}
 
     def _against(self, moment: Moment, where: str, operand: int) -> Array:

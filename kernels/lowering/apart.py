@@ -26,7 +26,8 @@ from weatherproof.kernels.lowering.plan import (
     parts,
     walk,
 )
-from weatherproof.kernels.lowering.terms import HERE, LIBRARY_CALLS, Store
+from weatherproof.kernels.lowering.terms import HERE, Store
+from weatherproof.schemas.graph import LIBRARY_CALLS
 from weatherproof.schemas.targets import Target
 
 _BUFFER_VALUES = 1 << 11

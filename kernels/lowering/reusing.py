@@ -13,7 +13,6 @@ from weatherproof.kernels.lowering.opaque import Invocation
 from weatherproof.kernels.lowering.plan import Action, Nest, Pick, Repeat, walk
 from weatherproof.kernels.lowering.regions import may_be_free
 from weatherproof.kernels.lowering.terms import (
-    LIBRARY_CALLS,
     Assignment,
     Offset,
     Store,
@@ -21,6 +20,7 @@ from weatherproof.kernels.lowering.terms import (
     Use,
     beneath,
 )
+from weatherproof.schemas.graph import LIBRARY_CALLS
 from weatherproof.schemas.targets import Lowering
 
 Loops = tuple[Repeat, ...]

@@ -17,8 +17,8 @@ from weatherproof.kernels.lowering.plan import (
     parts,
     walk,
 )
-from weatherproof.kernels.lowering.terms import COSTS, LIBRARY_CALLS, Store, axes_of
-from weatherproof.schemas.graph import SCALAR
+from weatherproof.kernels.lowering.terms import COSTS, Store, axes_of
+from weatherproof.schemas.graph import LIBRARY_CALLS, SCALAR
 from weatherproof.schemas.targets import Target
 
 _TRAFFIC = 15

@@ -23,7 +23,6 @@ Rim = tuple[tuple[int, int], ...]
 NO_RIM: Rim = ((0, 0),) * 3
 
 _LOGICAL = (*COMPARISONS, "and", "or", "not", "finite", "at_start")
-LIBRARY_CALLS = frozenset({*TRANSCENDENTALS, "pow", "atan2"})
 COSTS = {"div": 6, "sqrt": 8, "pow": 40, "atan2": 40, **dict.fromkeys(TRANSCENDENTALS, 20)}
 _DEAREST = 1000
 

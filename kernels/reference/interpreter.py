@@ -41,6 +41,7 @@ class Interpreter:
     failed: dict[str, None] = field(default_factory=dict)
     """The guards that have failed, in order."""
     flip_ties: bool = False
+    c_library: bool = False
     gross_sums: bool = False
     """Sum magnitudes instead, to learn how large the rounding of a sum can be."""
     excused: tuple[tuple[Array, str], ...] = ()
@@ -70,7 +71,9 @@ class Interpreter:
             return (operands[0][node.position],)
         args = [operand[0] for operand in operands]
         if node.op == "map":
-            value = pointwise.apply(node.operator, args, flip_ties=self.flip_ties)
+            value = pointwise.apply(
+                node.operator, args, flip_ties=self.flip_ties, c_library=self.c_library
+            )
             return (value.astype(self.layout.precision, copy=False),)
         match node:
             case Call():

@@ -36,13 +36,18 @@ class ReferenceKernel:
         xp: ModuleType = np,
         precision: Precision = "float64",
         flip_ties: bool = False,
+        c_library: bool = False,
         gross_sums: bool = False,
     ) -> None:
         self._program = program
         margin = reach(program.functions, program.topology)
         self._layout = layout = Layout(program.topology, tuple(cells), margin, xp, precision)
         self._interpreter = Interpreter(
-            program.functions, layout, flip_ties=flip_ties, gross_sums=gross_sums
+            program.functions,
+            layout,
+            flip_ties=flip_ties,
+            c_library=c_library,
+            gross_sums=gross_sums,
         )
         self._static = [*map(layout.scalar, scalars), *self._held(constants, program.constants)]
         self._arguments: Sequence[Array] = ()

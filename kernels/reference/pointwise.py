@@ -1,12 +1,13 @@
 """Pointwise operators. A condition is 1, 0 or NaN, so that NaN survives being compared."""
 
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from weatherproof.kernels.reference.layout import Array
-from weatherproof.schemas.graph import TRANSCENDENTALS
+from weatherproof.schemas.graph import LIBRARY_CALLS, TRANSCENDENTALS
 
 TIE = 16
 """Closer than this many eps, relatively, and rounding could decide a comparison either way."""
@@ -41,8 +42,13 @@ _PLAIN: dict[str, Callable[..., Array]] = {
 }
 
 
-def apply(operator: str, args: Sequence[Array], *, flip_ties: bool = False) -> Array:
-    """With ``flip_ties``, every decision that rounding could have changed goes the other way."""
+def apply(
+    operator: str, args: Sequence[Array], *, flip_ties: bool = False, c_library: bool = False
+) -> Array:
+    """With ``flip_ties``, every decision that rounding could have changed goes the other way.
+
+    ``c_library`` is slow. Without it, the last digit of ``exp`` and its kin follows the CPU.
+    """
     if operator in _COMPARE:
         a, b = args
         held = _COMPARE[operator](a, b)
@@ -51,6 +57,10 @@ def apply(operator: str, args: Sequence[Array], *, flip_ties: bool = False) -> A
             held ^= close & ~(_is_whole(a) & _is_whole(b))
         return np.where(np.isnan(a) | np.isnan(b), _NAN, held)
     result = _PLAIN[operator](*args)
+    if c_library and operator in LIBRARY_CALLS:
+        usual = np.abs(result) < np.finfo(result.dtype).max / 2  # for the rest, `math` may raise
+        operands = (np.broadcast_to(arg, result.shape)[usual].tolist() for arg in args)
+        result[usual] = list(map(getattr(math, operator), *operands))
     if operator == "floor" and flip_ties:
         below, above = (
             np.floor(args[0] + sign * _tie(args[0]) * np.abs(args[0])) for sign in (-1, 1)

@@ -183,15 +183,23 @@ class Start(Moment):
 
     @cached_property
     def stored(self) -> dict[int, Array]:
-        """The values in ``ran_on``, by their nodes. A component is passed copies of nodes."""
+        """The values in ``ran_on``, by their nodes, and by the formulas that those only name."""
         if self.ran_on is None:
             return {}
         kernel, monitors = self.scheme.kernel, self.scheme.monitors
-        named = (n if kernel.program.stepping else self._nodes[n].args[0] for n in kernel.arguments)
-        found = dict(zip(named, self.ran_on.arguments, strict=True))
+        found = dict(zip(kernel.arguments, self.ran_on.arguments, strict=True))
         for bound, given in zip(filter(None, (kernel, monitors)), self.ran_on.kernels, strict=True):
             found |= zip(bound.scalars, map(scalar, given.scalars), strict=True)
             found |= zip(bound.constants, given.constants, strict=True)
+        for position in (pending := list(found)):
+            node = self._nodes[position]
+            is_a_name = node.op == "given" or (node.op == "map" and node.operator == "copy")
+            for source in self._needs(position) if is_a_name else ():
+                if source in found or (position in self.rounded and source not in self.rounded):
+                    continue  # what was rounded to float32 is no longer its formula
+                cut = (slice(1 if at == "-" else None) for at in self._nodes[source].place[::-1])
+                found[source] = found[position][tuple(cut)]
+                pending.append(source)
         return found
 
     @cached_property

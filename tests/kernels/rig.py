@@ -16,7 +16,7 @@ from weatherproof.kernels.backend import backend_for
 from weatherproof.kernels.cases import prepare
 from weatherproof.kernels.language.compiler import compile_spec
 from weatherproof.kernels.reference import harness
-from weatherproof.schemas.graph import TRANSCENDENTALS
+from weatherproof.schemas.graph import LIBRARY_CALLS
 from weatherproof.schemas.jobs import CommandRecord, JobResult
 from weatherproof.schemas.targets import Target
 from weatherproof.schemas.telemetry import FRAMES_FILE
@@ -63,7 +63,7 @@ def is_exact(scheme):
     """Whether its kernel has no sum, and no function that each library rounds its own way."""
     functions = scheme.kernel.program.functions
     used = {getattr(node, "operator", None) for function in functions for node in function.nodes}
-    return used.isdisjoint({*TRANSCENDENTALS, "pow", "atan2", "sum"})
+    return used.isdisjoint({*LIBRARY_CALLS, "sum"})
 
 
 def programs(scheme):
@@ -149,8 +149,8 @@ def inputs_of(scheme, number=0, *, at_most=6, every=1):
     return replace(inputs, schedule=inputs.schedule.model_copy(update={"steps": steps}))
 
 
-def interpret(scheme, inputs):
-    kernel, *monitors = harness.start(programs(scheme), inputs)
+def interpret(scheme, inputs, **options):
+    kernel, *monitors = harness.start(programs(scheme), inputs, **options)
     names = [port.name for port in scheme.kernel.program.results]
     frames, states = [], []
     for clock, status, _ in harness.frames(kernel, inputs.schedule):

@@ -1,5 +1,7 @@
 """``verify`` on a machine whose maths library rounds otherwise than the one that ran the cases."""
 
+import math
+
 import numpy as np
 import pytest
 
@@ -24,7 +26,9 @@ AIR = """
 x = axis(cells=6, length=1, boundary=even)
 aloft = 1e5 * "Pa" * exp(-x)
 surface = 1e5 * "Pa" * exp(0.3 + eps)
-p: State[Cell["Pa"]] = 1e5 * "Pa" * exp(x)
+y = axis(cells=2, length=1, boundary=periodic)
+at_rest = 1e5 * "Pa" * exp(x)
+p: State[Cell["Pa"]] = at_rest
 copied: State[Cell["Pa"]] = 0
 level: State[Real["Pa"]] = 0
 q: State[Cell["1"]] = 1 + x
@@ -43,7 +47,9 @@ tests:
   copies:
     cases: base
     needs: float64
-    require: [linf(p - start(p)) == 0, linf(copied - aloft) == 0, level == surface]
+    require:
+      - linf(p - start(p)) == linf(p - at_rest) == linf(copied - aloft) == 0
+      - level == surface
   agrees: {cases: base, require: [cross_target(q) <= 1e4 * eps]}
 """
 
@@ -59,6 +65,10 @@ def judged(tmp_path_factory, one_ray):
         run = Project(root).run("air", targets=["numpy_cpu", "fortran_cpu_f32"])
     assert run.result.status == "pass"
     return root
+
+
+def faults():
+    return [finding.message for finding in verify().findings if finding.status == "fail"]
 
 
 def rounding(monkeypatch, name, by):
@@ -86,13 +96,18 @@ def test_other_rounding_is_one_note_elsewhere_and_a_fault_here(here, monkeypatch
     assert (found.status, found.tests) == ("pass", whole.tests)
 
 
-@pytest.mark.parametrize(("by", "status"), [(1500, "warn"), (3000, "fail")])
-def test_another_machine_excuses_no_more_than_the_tolerance_again(here, monkeypatch, by, status):
-    rounding(monkeypatch, "tanh", by)
+def test_a_kernel_must_still_agree_with_numpy_or_the_c_library(here, monkeypatch):
     monkeypatch.setattr(verifying, "host_id", lambda: "another")
-    found = verify()
-    assert found.status == status
-    assert "it says pass for `agrees_with_the_reference`" in found.findings[0].message
+    rounding(monkeypatch, "tanh", 1500)
+    assert verify().status == "pass"
+    monkeypatch.setattr(math, "tanh", pointwise._PLAIN["tanh"])
+    assert "it says pass for `agrees_with_the_reference`" in faults()[0]
+
+
+def test_an_input_that_differs_by_more_than_rounding_is_not_taken_as_stored(here, monkeypatch):
+    monkeypatch.setattr(verifying, "host_id", lambda: "another")
+    rounding(monkeypatch, "exp", -1e5)
+    assert any("it says pass for `picks`" in fault for fault in faults())
 
 
 def test_a_machine_of_the_same_name_with_another_cpu_is_another(monkeypatch):

@@ -1,6 +1,7 @@
 """The reference check: what it draws, and what it will and will not excuse."""
 
 import copy
+import math
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from weatherproof.conductor.planning.catalog import Catalog
 from weatherproof.conductor.planning.closure import resolve
 from weatherproof.kernels.cases import prepare
 from weatherproof.kernels.language.compiler import compile_spec
+from weatherproof.kernels.reference import pointwise
 from weatherproof.schemas.errors import WeatherproofError
 from weatherproof.schemas.targets import Lowering
 
@@ -66,6 +68,20 @@ def test_draws_are_odd_uneven_of_both_signs_and_every_choice_and_cross_tiles():
             for d in draws(compiled("advdiff1d_linear"), seed, Lowering())
         ]
         assert min(speeds) < 0 < max(speeds)
+
+
+def test_a_last_digit_that_only_numpy_has_fails_no_kernel(tmp_path, monkeypatch):
+    scheme = component(tmp_path, "return 1 - exp(-u)", 'u: Cell["1"] = 1e-8 * x')
+    in_c = np.vectorize(math.exp)
+    monkeypatch.setitem(pointwise._PLAIN, "exp", in_c)
+    compiled_code = as_written(scheme)
+    monkeypatch.setitem(pointwise._PLAIN, "exp", lambda a: np.nextafter(in_c(a), 0))
+    draw = as_written(scheme)
+    ours, theirs = (one.expected[1].fields["v"] for one in (draw, compiled_code))
+    assert np.abs(ours - theirs).min() > TOLERANCE * EPS * ours.max()
+    assert compare(draw, Observation(snapshots=compiled_code.expected)).observation == 0
+    assert answer(draw, 1, "v", lambda v: None).observation == 0
+    assert answer(draw, 1, "v", lambda v: np.multiply(v, 1 + 1e-9, out=v)).status == "fail"
 
 
 def test_a_seed_fixes_the_draws():

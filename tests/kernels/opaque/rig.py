@@ -78,7 +78,7 @@ def answer(signature, program, number, arrays):
             else:
                 where[2 - axis] = slice(layout.margin - low, layout.margin - low + size)
         inputs[argument.position][tuple(where)] = given
-    interpreter = Interpreter(program.functions, layout)
+    interpreter = Interpreter(program.functions, layout, c_library=True)
     results = zip(interpreter.call(number, inputs), signature.outputs, strict=True)
     failed = [n for n, guard in enumerate(signature.guards, 1) if guard in interpreter.failed]
     return min(failed, default=0), [layout.interior(value, out.place) for value, out in results]

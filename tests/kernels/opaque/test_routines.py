@@ -1,6 +1,5 @@
 """Signatures, refusals, and routines written by hand."""
 
-import math
 from functools import cache
 
 import numpy as np
@@ -12,7 +11,6 @@ from tests.kernels.rig import assert_same, compiled, inputs_of, interpret
 from weatherproof.kernels.fortran.routines import head, print_arguments
 from weatherproof.kernels.fortran.text import Text
 from weatherproof.kernels.lowering import lower
-from weatherproof.kernels.reference import pointwise
 from weatherproof.kernels.routines import routines
 from weatherproof.schemas.errors import WeatherproofError
 from weatherproof.schemas.targets import Lowering
@@ -45,14 +43,12 @@ def test_a_call_that_no_tested_routine_fits_gets_one_named_after_its_problem():
     assert within("heat3d", "kessler").signatures == ()
 
 
-def test_a_problem_on_a_plane_uses_the_routines_that_were_tested_on_a_line(tmp_path, monkeypatch):
-    for name in ("exp", "pow"):  # the C library's, since NumPy has its own for AVX-512
-        monkeypatch.setitem(pointwise._PLAIN, name, np.vectorize(getattr(math, name)))
+def test_a_problem_on_a_plane_uses_the_routines_that_were_tested_on_a_line(tmp_path):
     scheme, found = library("warm_rain_column"), within("warm_rain_column", "kessler")
     assert set(found.signatures) == set(own("kessler")[1].signatures)
     built = InFortran(scheme, found, tmp_path, homes=[own("kessler")])
     inputs = inputs_of(scheme, at_most=2)
-    assert_same(built.run(inputs), interpret(scheme, inputs))
+    assert_same(built.run(inputs), interpret(scheme, inputs, c_library=True))
     assert built.asked >= 4  # fall_speed is called inside the loop that sediments
 
 

@@ -10,7 +10,7 @@ import pytest
 from tests.kernels.language.rig import problem, setup
 from weatherproof.kernels.reference.layout import Array
 from weatherproof.kernels.reference.pointwise import apply
-from weatherproof.schemas.graph import TRANSCENDENTALS
+from weatherproof.schemas.graph import ARITY, LIBRARY_CALLS, TRANSCENDENTALS
 
 EPS = np.finfo(float).eps
 
@@ -80,6 +80,18 @@ def test_every_stage_is_given_the_boundaries_of_the_state(tmp_path: Path) -> Non
     run.advance()
     w = 0.3 * 4 * np.sin(np.pi / 16) ** 2
     np.testing.assert_allclose(run["u"], (1 - w + w**2 / 2) * np.sin(run["x"]), rtol=1e-14)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_c_library_differs_from_numpy_only_by_rounding_even_at_the_edges(dtype):
+    edges = np.array([0, -0.0, 0.3, 1, -1, -2.5, 88.7, 709.7, 710, -800, 1e30, np.inf, -np.inf])
+    values = np.append(edges, np.nan).astype(dtype)
+    for name in LIBRARY_CALLS:
+        args = [values[None, None, :], values[None, :, None]][: ARITY[name]]
+        with np.errstate(all="ignore"):
+            ours, usual = apply(name, args, c_library=True), apply(name, args)
+        assert ours.dtype == dtype
+        np.testing.assert_allclose(ours, usual, rtol=8 * np.finfo(dtype).eps, err_msg=name)
 
 
 FORMULAS: dict[str, Callable[[Array], Array]] = {
