@@ -26,7 +26,7 @@ from weatherproof.conductor.releases.shelf import RECORD, Baseline
 from weatherproof.conductor.store.workspace import read_bytes, read_record
 from weatherproof.kernels.cases import Prepared, SetupGuardError, prepare
 from weatherproof.kernels.narrowing import narrowed
-from weatherproof.kernels.protocol import CaseInput, decode_case, encode_case
+from weatherproof.kernels.protocol import CaseInput, decode_case
 from weatherproof.kernels.reference.layout import Array
 from weatherproof.schemas.errors import WeatherproofError
 from weatherproof.schemas.findings import Finding
@@ -144,7 +144,7 @@ class _Replay:
         if not folder.is_dir():
             return Observation(cancelled=True)
         then = _stored_input(folder, prepared.start.scheme)
-        if encode_case(then) == encode_case(prepared.inputs):
+        if _alike(then, prepared.inputs, 0):
             return evidence.recall(folder, prepared)
         name, eps = prepared.start.case.name, EPS[then.precision]
         if not _alike(then, prepared.inputs, math.sqrt(eps)):

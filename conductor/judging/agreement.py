@@ -35,7 +35,7 @@ def compare(draw: Draw, seen: Observation) -> Finding:
     """
     program = draw.prepared.start.scheme.kernel.program
     if seen.start and (inputs := seen.start.ran_on):
-        draw = Draw(draw.prepared.as_run_on(inputs), interpret(program, inputs))
+        draw = Draw(replace(draw.prepared, inputs=inputs), interpret(program, inputs))
     found = _compare(draw, seen)
     nodes = (node for function in program.functions for node in function.nodes)
     if found.status == "pass" or seen.failures:
